@@ -1,0 +1,198 @@
+// Package metadata defines the records that describe a cluster, their stored
+// form, and the image that they add up to. It does no I/O.
+//
+// An image never changes, and neither does anything reachable from it, so any
+// goroutine may read one without a lock. Callers must not write to the maps,
+// slices and structs that it hands out.
+package metadata
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// Image is the state of the cluster after one entry of the metadata log.
+type Image struct {
+	index          uint64
+	level          int16
+	quorum         Quorum
+	nextProducerID int64
+	brokers        []*Broker // by id
+
+	byName, byID *tree
+	// byFoldedName holds the topics whose names have a '.' or a '_'.
+	byFoldedName   *tree
+	topicCount     int
+	partitionCount int
+
+	controllerConfigs map[string]string
+	operatorConfigs   map[string]string
+	clusterConfigs    map[string]string // operatorConfigs over controllerConfigs
+	brokerConfigs     map[int32]map[string]string
+}
+
+// Empty returns the image that comes before every record.
+func Empty() *Image { return &Image{} }
+
+// Index is the position in the metadata log of the last entry applied.
+func (m *Image) Index() uint64 { return m.index }
+
+// Level is the finalized format level: the newest that records may be written at.
+func (m *Image) Level() int16 { return m.level }
+
+// ClusterID is the id that clients see.
+func (m *Image) ClusterID() string { return m.quorum.ClusterID }
+
+// Quorum tells who keeps the metadata log.
+func (m *Image) Quorum() Quorum { return m.quorum }
+
+// NextProducerID is the lowest producer id that no broker has been given.
+func (m *Image) NextProducerID() int64 { return m.nextProducerID }
+
+// Topic returns the topic with this name, or nil.
+func (m *Image) Topic(name string) *Topic { return m.byName.get(name) }
+
+// TopicByID returns the topic with this id, or nil.
+func (m *Image) TopicByID(id kafka.UUID) *Topic { return m.byID.get(string(id[:])) }
+
+// CollidingTopic returns the topic whose name equals this one when '.' and '_'
+// count as one character, or nil. A name with neither collides with nothing.
+func (m *Image) CollidingTopic(name string) *Topic { return m.byFoldedName.get(foldName(name)) }
+
+func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// Topics yields every topic, in name order.
+func (m *Image) Topics() iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) { m.byName.each(yield) }
+}
+
+// TopicCount is the number of topics.
+func (m *Image) TopicCount() int { return m.topicCount }
+
+// PartitionCount is the number of partitions in all topics.
+func (m *Image) PartitionCount() int { return m.partitionCount }
+
+// Broker returns the latest registration under this id, or nil.
+func (m *Image) Broker(id int32) *Broker {
+	if at, found := m.findBroker(id); found {
+		return m.brokers[at]
+	}
+	return nil
+}
+
+func (m *Image) findBroker(id int32) (at int, found bool) {
+	return slices.BinarySearchFunc(m.brokers, id, func(b *Broker, id int32) int { return cmp.Compare(b.ID, id) })
+}
+
+// Brokers returns every registered broker, fenced ones too, in order of id.
+func (m *Image) Brokers() []*Broker { return m.brokers }
+
+// ClusterConfigs returns the dynamic defaults of all brokers: those that an
+// operator set, over those that the controller published from its own file.
+func (m *Image) ClusterConfigs() map[string]string { return m.clusterConfigs }
+
+// ControllerConfigs returns the defaults that the controller published from its own file.
+func (m *Image) ControllerConfigs() map[string]string { return m.controllerConfigs }
+
+// BrokerConfigs returns the dynamic settings of one broker.
+func (m *Image) BrokerConfigs(id int32) map[string]string { return m.brokerConfigs[id] }
+
+// ChangedTopics yields the old and new state of each topic that differs
+// between two images, matched by id. Old is nil for a created topic and new is
+// nil for a deleted one. Deletions come first, so a name is free before it is
+// used again. When one image descends from the other, the cost follows the
+// number of changes, not of topics.
+func ChangedTopics(before, after *Image) iter.Seq2[*Topic, *Topic] {
+	return func(yield func(*Topic, *Topic) bool) {
+		deleted := func(was, is *Topic) bool { return is != nil || yield(was, nil) }
+		others := func(was, is *Topic) bool { return is == nil || was != nil && was.equal(is) || yield(was, is) }
+		if diff(before.byID, after.byID, deleted) {
+			diff(before.byID, after.byID, others)
+		}
+	}
+}
+
+// Topic is a topic with its own settings and its partitions.
+type Topic struct {
+	Name       string
+	ID         kafka.UUID
+	Configs    map[string]string
+	Partitions []Partition
+}
+
+func (t *Topic) equal(other *Topic) bool {
+	return t.Name == other.Name && maps.Equal(t.Configs, other.Configs) &&
+		slices.EqualFunc(t.Partitions, other.Partitions, Partition.Equal)
+}
+
+// Partition tells where a partition lives and who leads it.
+type Partition struct {
+	// Replicas is in order of preference for leadership.
+	Replicas []int32
+	ISR      []int32
+	// ELR holds the replicas that left the ISR while it was below its minimum.
+	// The high watermark stood still, so they have every committed record.
+	ELR []int32
+	// LastKnownELR holds those that lost their place in the ELR by an unclean stop.
+	LastKnownELR []int32
+	// Adding and Removing are the parts of Replicas that a reassignment is changing.
+	Adding, Removing []int32
+	// Leader is kafka.NoNode when there is none.
+	Leader int32
+	// LeaderEpoch rises with each change of leader, PartitionEpoch with any change.
+	LeaderEpoch, PartitionEpoch int32
+}
+
+// Equal reports whether two states are the same in every field.
+func (p Partition) Equal(other Partition) bool {
+	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
+		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR) &&
+		slices.Equal(p.ELR, other.ELR) && slices.Equal(p.LastKnownELR, other.LastKnownELR) &&
+		slices.Equal(p.Adding, other.Adding) && slices.Equal(p.Removing, other.Removing)
+}
+
+// Broker is one process's registration. As a record, it replaces whatever was
+// registered under its id.
+type Broker struct {
+	ID int32
+	// Epoch is the index of the entry that registered this process.
+	Epoch int64
+	// Incarnation is random for each process, so that a repeated request is recognized.
+	Incarnation kafka.UUID
+	Rack        string
+	Endpoints   []Endpoint
+	Dirs        []kafka.UUID
+	// MinLevel and MaxLevel are the format levels that the process can read.
+	MinLevel, MaxLevel int16
+	// Fenced is set until the broker has caught up, and again when it falls silent.
+	Fenced bool
+	// ShuttingDown is set while the broker hands over its partitions.
+	ShuttingDown bool
+}
+
+// Active reports whether the broker may be given replicas and leadership. It
+// is false for nil.
+func (b *Broker) Active() bool { return b != nil && !b.Fenced && !b.ShuttingDown }
+
+// Endpoint returns the address that the broker advertises for a listener.
+func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
+	for _, endpoint := range b.Endpoints {
+		if endpoint.Listener == listener {
+			return endpoint, true
+		}
+	}
+	return Endpoint{}, false
+}
+
+// Endpoint is an advertised listener.
+type Endpoint struct {
+	Listener, Host string
+	Port           int32
+	// SecurityProtocol is numbered as on the wire, where 0 is PLAINTEXT.
+	SecurityProtocol int16
+}
