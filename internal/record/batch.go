@@ -182,7 +182,11 @@ func (b Batch) CheckCRC() error {
 	if err != nil {
 		return err
 	}
-	if stated, actual := uint32(b.int32At(crcAt)), whole.checksum(); stated != actual {
+	return whole.compareCRC()
+}
+
+func (b Batch) compareCRC() error {
+	if stated, actual := uint32(b.int32At(crcAt)), b.checksum(); stated != actual {
 		return kafka.CorruptMessage.Errorf("the batch states CRC %08x, but its bytes give %08x", stated, actual)
 	}
 	return nil

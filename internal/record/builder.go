@@ -90,6 +90,3 @@ func varintSize(v int64) int {
 	zigzag := uint64(v<<1) ^ uint64(v>>63)
 	return (bits.Len64(zigzag|1) + 6) / 7
 }
-
-// nullLength stands in place of the length of a null key or value.
-const nullLength = -1
