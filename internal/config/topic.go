@@ -1,0 +1,104 @@
+package config
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// Topic holds the honoured settings in force for one topic. It is comparable.
+// Times stay in milliseconds, as "never" is the largest int64.
+type Topic struct {
+	SegmentBytes       int   // segment.bytes, or internal.segment.bytes
+	SegmentMs          int64 // segment.ms
+	SegmentJitterMs    int64 // segment.jitter.ms
+	SegmentIndexBytes  int   // segment.index.bytes
+	IndexIntervalBytes int   // index.interval.bytes
+	FlushMessages      int64 // flush.messages
+	FlushMs            int64 // flush.ms
+
+	MaxMessageBytes             int // max.message.bytes
+	MaxDecompressedMessageBytes int // max.decompressed.message.bytes
+
+	Codec     kafka.Codec // compression.type
+	GzipLevel int         // compression.gzip.level
+	LZ4Level  int         // compression.lz4.level
+	ZstdLevel int         // compression.zstd.level
+
+	TimestampType        kafka.TimestampType // message.timestamp.type
+	TimestampBeforeMaxMs int64               // message.timestamp.before.max.ms
+	TimestampAfterMaxMs  int64               // message.timestamp.after.max.ms
+
+	Compact           bool // cleanup.policy holds "compact"
+	MinInsyncReplicas int  // min.insync.replicas
+}
+
+// ResolveTopic gives the settings in force for the topic whose own settings are
+// layers.Topic.
+func (n *Node) ResolveTopic(layers Layers) Topic {
+	value := func(key string) string { return n.topicValue(topicTable[key], layers) }
+	number := func(key string) int64 { return wholeNumber(value(key)) }
+
+	t := Topic{
+		SegmentBytes:                int(number("segment.bytes")),
+		SegmentMs:                   number("segment.ms"),
+		SegmentJitterMs:             number("segment.jitter.ms"),
+		SegmentIndexBytes:           int(number("segment.index.bytes")),
+		IndexIntervalBytes:          int(number("index.interval.bytes")),
+		FlushMessages:               number("flush.messages"),
+		FlushMs:                     number("flush.ms"),
+		MaxMessageBytes:             int(number("max.message.bytes")),
+		MaxDecompressedMessageBytes: int(number("max.decompressed.message.bytes")),
+		Codec:                       codecNamed(value("compression.type")),
+		GzipLevel:                   int(number("compression.gzip.level")),
+		LZ4Level:                    int(number("compression.lz4.level")),
+		ZstdLevel:                   int(number("compression.zstd.level")),
+		TimestampBeforeMaxMs:        number("message.timestamp.before.max.ms"),
+		TimestampAfterMaxMs:         number("message.timestamp.after.max.ms"),
+		Compact:                     slices.Contains(splitList(value("cleanup.policy")), "compact"),
+		MinInsyncReplicas:           int(number("min.insync.replicas")),
+	}
+	if value("message.timestamp.type") == "LogAppendTime" {
+		t.TimestampType = kafka.LogAppendTime
+	}
+	if small := value("internal.segment.bytes"); small != none {
+		t.SegmentBytes = int(wholeNumber(small))
+	}
+	return t
+}
+
+func codecNamed(name string) kafka.Codec {
+	for codec := kafka.Uncompressed; codec <= kafka.Zstd; codec++ {
+		if codec.String() == name {
+			return codec
+		}
+	}
+	return kafka.ProducerCodec
+}
+
+// ValidateTopic checks the settings that a client asks for on a topic, and
+// returns them in normal form. It refuses with kafka.InvalidConfig.
+func ValidateTopic(settings map[string]*string) (map[string]string, error) {
+	valid := make(map[string]string, min(len(settings), len(topicTable)))
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		s, raw := topicTable[key], settings[key]
+		if s == nil {
+			return nil, kafka.InvalidConfig.Errorf("%s is not a topic setting; the nearest is %s", quote(key), nearestTopicKey(key))
+		}
+		if raw == nil {
+			return nil, kafka.InvalidConfig.Errorf("%s is null: give it a value or leave it out", key)
+		}
+		value, err := s.accept(*raw)
+		if err != nil {
+			return nil, kafka.InvalidConfig.Errorf("%s=%s: %v", key, quote(*raw), err)
+		}
+		valid[key] = value
+	}
+
+	shortest, longest := valid["min.compaction.lag.ms"], valid["max.compaction.lag.ms"]
+	if shortest != "" && longest != "" && wholeNumber(shortest) > wholeNumber(longest) {
+		return nil, kafka.InvalidConfig.Errorf("min.compaction.lag.ms=%s: lower it to max.compaction.lag.ms, which is %s", shortest, longest)
+	}
+	return valid, nil
+}
