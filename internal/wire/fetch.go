@@ -1,0 +1,145 @@
+package wire
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+const (
+	flexibleFetchVersion = 12
+
+	// minSendfileBytes is where sending from the file gets cheaper than copying.
+	minSendfileBytes = 32 << 10
+	// maxCopiedBytes bounds the memory that one response spends on small sections.
+	maxCopiedBytes = 256 << 10
+)
+
+// FetchResponse is a Fetch response, with its topics flattened.
+type FetchResponse struct {
+	ErrorCode  int16
+	SessionID  int32
+	Partitions []FetchPartition // neighbours of one topic are grouped
+	Brokers    []FetchBroker    // sent from v16
+}
+
+// FetchBroker is the Broker of a Fetch response.
+type FetchBroker = Broker
+
+// FetchPartition is the answer for one partition. Start from NewFetchPartition.
+type FetchPartition struct {
+	Topic                                           string
+	TopicID                                         kafka.UUID
+	Partition                                       int32
+	ErrorCode                                       int16
+	HighWatermark, LastStableOffset, LogStartOffset int64
+	DivergingEpoch                                  int32
+	DivergingEnd                                    int64
+	LeaderID, LeaderEpoch, PreferredReplica         int32
+	Aborted                                         []AbortedTransaction // nil is null
+	Records                                         vfs.Section          // never null, which librdkafka cannot parse
+}
+
+// AbortedTransaction tells a read_committed consumer which records to skip.
+type AbortedTransaction struct {
+	ProducerID, FirstOffset int64
+}
+
+// NewFetchPartition returns a partition whose offsets, epochs and nodes are all "none".
+func NewFetchPartition() FetchPartition {
+	return FetchPartition{
+		HighWatermark: kafka.NoOffset, LastStableOffset: kafka.NoOffset, LogStartOffset: kafka.NoOffset,
+		DivergingEpoch: kafka.NoEpoch, DivergingEnd: kafka.NoOffset,
+		LeaderID: kafka.NoNode, LeaderEpoch: kafka.NoEpoch, PreferredReplica: kafka.NoNode,
+	}
+}
+
+// EncodeFetch writes a Fetch response of version 4 to 18. It takes over every
+// section, even if it fails: small ones are copied and released at once, and
+// the others when the frame is dropped.
+func (r *Response) EncodeFetch(version int16, response *FetchResponse) error {
+	r.open(version >= flexibleFetchVersion)
+	r.out.int32(0) // throttle time
+	if version >= 7 {
+		r.out.int16(response.ErrorCode)
+		r.out.int32(response.SessionID)
+	}
+	var err error
+	partitions := response.Partitions
+	r.out.topics(version, len(partitions),
+		func(i int) topicKey { return newTopicKey(version, partitions[i].Topic, partitions[i].TopicID) },
+		func(i int) {
+			p := &partitions[i]
+			r.out.fetchPartitionHead(version, p)
+			if readErr := r.addRecords(p.Records); readErr != nil && err == nil {
+				err = fmt.Errorf("read the records of partition %d of %q: %w", p.Partition, p.Topic, readErr)
+			}
+			r.out.fetchPartitionTags(p)
+		})
+	r.out.brokers(response.Brokers, version >= 16)
+	if size := r.FrameBytes(); size > math.MaxInt32 {
+		err = fmt.Errorf("a Fetch response of %d bytes does not fit in a frame", size)
+	}
+	if err != nil {
+		r.Discard()
+		return err
+	}
+	r.seal()
+	return nil
+}
+
+func (r *Response) addRecords(section vfs.Section) (err error) {
+	r.out.length(section.Length)
+	held := len(r.out.buf) - r.firstByte
+	if section.Length >= minSendfileBytes || section.Length > 0 && held+section.Length > maxCopiedBytes {
+		r.sections = append(r.sections, placedSection{Section: section, at: len(r.out.buf)})
+		return nil
+	}
+	r.out.buf, err = section.AppendTo(r.out.buf)
+	section.Release()
+	return err
+}
+
+func (w *writer) fetchPartitionHead(version int16, p *FetchPartition) {
+	w.int32(p.Partition)
+	w.int16(p.ErrorCode)
+	w.int64(p.HighWatermark)
+	w.int64(p.LastStableOffset)
+	if version >= 5 {
+		w.int64(p.LogStartOffset)
+	}
+	if p.Aborted == nil {
+		w.length(null)
+	} else {
+		w.length(len(p.Aborted))
+	}
+	for _, aborted := range p.Aborted {
+		w.int64(aborted.ProducerID)
+		w.int64(aborted.FirstOffset)
+		w.tags()
+	}
+	if version >= 11 {
+		w.int32(p.PreferredReplica)
+	}
+}
+
+func (w *writer) fetchPartitionTags(p *FetchPartition) {
+	if !w.flexible {
+		return
+	}
+	diverges := p.DivergingEpoch != kafka.NoEpoch || p.DivergingEnd != kafka.NoOffset
+	hasLeader := p.LeaderID != kafka.NoNode || p.LeaderEpoch != kafka.NoEpoch
+	w.tags(diverges, hasLeader)
+	if diverges {
+		start := w.beginTag(0)
+		w.int32(p.DivergingEpoch)
+		w.int64(p.DivergingEnd)
+		w.tags()
+		w.endTag(start)
+	}
+	if hasLeader {
+		w.currentLeader(1, p.LeaderID, p.LeaderEpoch)
+	}
+}
