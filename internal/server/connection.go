@@ -1,0 +1,164 @@
+package server
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+
+	"github.com/tidemark-broker/tidemark/internal/wire"
+)
+
+// connection is one client's socket and what is in flight on it.
+type connection struct {
+	server    *Server
+	options   ListenerOptions
+	socket    net.Conn
+	transport transport
+	client    Client
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// end is the first cause for closing, from any goroutine.
+	end   atomic.Pointer[closing]
+	watch watch
+	// pending counts the answers that the second goroutine has yet to write.
+	// At 0 the reading goroutine may write.
+	pending atomic.Int32
+	// deaf is set once answers can no longer reach the client.
+	deaf atomic.Bool
+
+	// The rest belongs to the reading goroutine.
+	input   input
+	frame   frame
+	claim   claim
+	request Request
+	ready   *wire.Response // answers that wait for company; nil if none
+	late    *lateAnswers   // nil until the first Later
+	// proven is set once a whole request has been handled.
+	proven bool
+	// answered tells whether the last request had an answer, now or later.
+	answered bool
+}
+
+func newConnection(s *Server, listener string, socket net.Conn, options ListenerOptions) *connection {
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		// These fail only on a dead socket, which the first read finds too.
+		if s.options.SendBuffer > 0 {
+			_ = tcp.SetWriteBuffer(s.options.SendBuffer)
+		}
+		if s.options.ReceiveBuffer > 0 {
+			_ = tcp.SetReadBuffer(s.options.ReceiveBuffer)
+		}
+	}
+	c := &connection{
+		server: s, options: options, socket: socket,
+		transport: newTransport(socket), client: newClient(listener, socket),
+	}
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	c.request.Client = &c.client
+	c.noteProgress()
+	return c
+}
+
+// serve runs the connection to its end. It alone closes the socket.
+func (c *connection) serve() {
+	end := asClosing(c.transport.run(c.receive), reasonHangUp)
+	c.watch.phase.Store(phaseBusy)
+	if end.reason == reasonHangUp && c.server.closing.Load() {
+		end = reasonShutdown.because(nil)
+	}
+	c.end.CompareAndSwap(nil, end)
+	c.dropFrame()
+
+	c.flush()
+	if c.late != nil {
+		if end.reason == reasonHangUp {
+			c.late.cancel()
+		}
+		c.awaitPending(0)
+		c.late.stop()
+	}
+	c.cancel()
+	c.releaseReadBuffer()
+	c.report(c.end.Load())
+	_ = c.socket.Close()
+}
+
+// abort ends the connection from any goroutine, without further answers.
+func (c *connection) abort(end *closing) {
+	c.end.CompareAndSwap(nil, end)
+	c.deaf.Store(true)
+	c.cancel()
+	_ = c.socket.SetDeadline(longAgo())
+}
+
+// interrupted gives the cause if the connection must take no more requests.
+func (c *connection) interrupted() error {
+	if end := c.end.Load(); end != nil {
+		return end
+	}
+	if c.server.closing.Load() {
+		return reasonShutdown.because(nil)
+	}
+	return nil
+}
+
+// receive handles requests until the connection ends or, with errWouldBlock,
+// until there is nothing to read. It can then be called again.
+func (c *connection) receive() error {
+	for {
+		if err := c.interrupted(); err != nil {
+			return err
+		}
+		frame, err := c.nextFrame()
+		if err != nil {
+			return err
+		}
+		if err := c.handle(frame); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) handle(frame []byte) (err error) {
+	request := &c.request
+	if request.Body, err = request.Decode(frame); err != nil {
+		return requestFailure(err, reasonMalformed, c.frame.key, c.frame.version)
+	}
+	if err := c.chargeDecoding(); err != nil {
+		return err
+	}
+	if c.ready == nil {
+		c.ready = c.server.responses.Get().(*wire.Response)
+	}
+	c.ready.Begin(request.CorrelationID)
+	later, err := c.callHandle()
+	pipelined := c.frame.policy.Pipelined
+	c.dropFrame()
+	c.proven = true
+	c.answered = later != nil || c.ready.FrameBytes() > 0
+	c.noteProgress()
+
+	switch {
+	case err != nil:
+		c.ready.Discard()
+		return requestFailure(err, reasonFailed, request.Key, request.Version)
+	case later != nil:
+		c.ready.Discard()
+		c.flush()
+		c.enqueue(answer{later: later, header: request.RequestHeader}, !pipelined)
+	case c.ready.HeldBytes() >= flushBytes || c.ready.HasSections():
+		c.flush()
+	}
+	return nil
+}
+
+func (c *connection) callHandle() (later Later, err error) {
+	defer recoverInto(&err)
+	return c.server.options.Handler.Handle(c.ctx, &c.request, c.ready)
+}
+
+func (c *connection) callAdmit(key, version int16) (policy Policy, err error) {
+	defer recoverInto(&err)
+	return c.server.options.Handler.Admit(c.client.Listener, key, version)
+}

@@ -1,0 +1,65 @@
+package server
+
+import (
+	"context"
+	"net"
+
+	"github.com/tidemark-broker/tidemark/internal/wire"
+)
+
+// Handler gives requests their meaning. An error or a panic from any of its
+// functions closes that one connection, after the answers to earlier requests.
+type Handler interface {
+	// Admit is asked once a frame's key and version have arrived.
+	Admit(listener string, key, version int16) (Policy, error)
+	// Handle runs on the connection's reading goroutine. It fills out, leaves
+	// it empty to send no answer, or returns a Later. Answers to earlier
+	// requests may wait for it to return, so long waits belong in a Later.
+	//
+	// A request that arrived before its client hung up is still handled, and
+	// ctx ends only when the server gives up on the connection.
+	Handle(ctx context.Context, request *Request, out *wire.Response) (Later, error)
+}
+
+// Later finishes a request on the connection's second goroutine, in request
+// order. Its ctx also ends when the client hangs up. A Later that Handle
+// returned without an error is always called, even then.
+type Later func(ctx context.Context, out *wire.Response) error
+
+// Policy says how the server treats one kind of request.
+type Policy struct {
+	// MaxBytes bounds the frame. With 0, only Options.MaxRequestBytes does.
+	MaxBytes int
+	// Pipelined lets the request start while the Laters of earlier Pipelined
+	// ones are pending. Any other request waits for all before it.
+	Pipelined bool
+	// Amplification is the memory that decoding may take for each byte of the
+	// frame. It is charged to the budget while Handle runs.
+	Amplification int
+}
+
+// Request is one request. It and the bytes of Body are valid only during
+// Handle: afterwards the memory is reused or unmapped.
+type Request struct {
+	wire.RequestHeader
+	Body   []byte
+	Client *Client
+}
+
+// Client is the other end of one connection.
+type Client struct {
+	Listener      string
+	Remote, Local net.Addr
+	// Host is the IP address of Remote.
+	Host string
+	// State is the handler's own. Handle and a Later may run at the same time.
+	State any
+}
+
+func newClient(listener string, socket net.Conn) Client {
+	client := Client{Listener: listener, Remote: socket.RemoteAddr(), Local: socket.LocalAddr()}
+	if address, ok := client.Remote.(*net.TCPAddr); ok {
+		client.Host = address.IP.String()
+	}
+	return client
+}
