@@ -1,0 +1,87 @@
+package group
+
+import (
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// Summary is a group as listed.
+type Summary struct {
+	ID           string
+	Phase        Phase
+	ProtocolType string
+}
+
+// Description is a group in full. Protocol and the members' metadata and
+// assignments are empty unless it is stable.
+type Description struct {
+	Summary
+	Protocol string
+	Members  []Member
+}
+
+// Member describes a member. Its byte slices are never changed.
+type Member struct {
+	Identity
+	ClientID, ClientHost string
+	Metadata, Assignment []byte
+}
+
+// Summaries gives every group, in no particular order.
+func (s *State) Summaries() []Summary {
+	list := make([]Summary, 0, len(s.groups))
+	for _, g := range s.groups {
+		list = append(list, g.summary())
+	}
+	return list
+}
+
+func (g *group) summary() Summary {
+	return Summary{ID: g.id, Phase: g.phase, ProtocolType: g.protocolType}
+}
+
+// Describe gives a group, as Dead if it does not exist.
+func (s *State) Describe(groupID string) Description {
+	g := s.groups[groupID]
+	if g == nil {
+		return Description{Summary: Summary{ID: groupID, Phase: Dead}}
+	}
+	description := Description{Summary: g.summary(), Members: g.describeMembers(g.phase == Stable)}
+	if g.phase == Stable {
+		description.Protocol = g.protocol
+	}
+	return description
+}
+
+func (g *group) describeMembers(withBytes bool) []Member {
+	members := make([]Member, len(g.members))
+	for i, m := range g.members {
+		members[i] = Member{Identity: Identity{m.id, m.instanceID}, ClientID: m.clientID, ClientHost: m.clientHost}
+		if withBytes {
+			members[i].Metadata, _ = m.metadata(g.protocol)
+			members[i].Assignment = m.assignment
+		}
+	}
+	return members
+}
+
+// Delete removes an empty group and its offsets. A large group takes several
+// batches, so after an error some of its offsets may be gone.
+func (s *State) Delete(now time.Time, groupID string) error {
+	g := s.groups[groupID]
+	switch {
+	case g == nil:
+		return kafka.GroupIDNotFound
+	case g.phase != Empty:
+		return kafka.NonEmptyGroup
+	}
+	doomed := make([]offsetKey, 0, len(g.offsets))
+	for _, partition := range sortedPartitions(g.offsets) {
+		doomed = append(doomed, offsetKey{g, partition})
+	}
+	if err := s.storeTombstones(now, doomed); err != nil {
+		return err
+	}
+	return s.storeGroup(now, g, nil)
+}

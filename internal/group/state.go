@@ -1,0 +1,171 @@
+// Package group holds the consumer groups and committed offsets of one
+// partition of __consumer_offsets, and the records that store them.
+//
+// A State has no clock, goroutine or lock. Time comes in as an argument, and
+// records and replies go out through a Sink. Whatever is stored changes only
+// after the Sink has taken its record, and through the function that replay
+// uses, so replaying the records gives the live state. A rebalance under way is
+// not stored: replay gives the group as it was when last stable or empty.
+package group
+
+import (
+	"container/list"
+	"io"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/record"
+)
+
+// Settings are the broker's limits on groups.
+type Settings struct {
+	InitialRebalanceDelay  time.Duration
+	MinSessionTimeout      time.Duration
+	MaxSessionTimeout      time.Duration
+	MaxMembers             int
+	MaxOffsetMetadataChars int
+}
+
+// Topics finds the topics that exist. Both methods give nil for any other.
+type Topics interface {
+	Topic(name string) *metadata.Topic
+	TopicByID(id kafka.UUID) *metadata.Topic
+}
+
+// Sink takes what a State produces.
+type Sink interface {
+	// Append takes a whole batch or refuses it, with kafka.MessageTooLarge if
+	// its size is the cause. It does not keep the bytes.
+	Append(batch record.Batch) error
+	// BatchLimits gives the size up to which a batch is sure to fit, and the size
+	// beyond which it is sure not to. They differ when batches are compressed.
+	BatchLimits() (safe, most int)
+	// Answer is called exactly once for each ticket given to Join or Sync, unless
+	// the State is discarded first. Tickets are never 0.
+	Answer(ticket uint64, reply Reply)
+}
+
+// Reply answers a Join or a Sync. Its byte slices are never changed.
+type Reply struct {
+	Err          error
+	ProtocolType string
+	Protocol     string
+
+	// MemberID is set by Join, also when it refuses.
+	MemberID   string
+	Generation int32
+	Leader     string
+	// Members is for the leader alone.
+	Members []Member
+	// SkipAssignment tells a leader that the assignment stands.
+	SkipAssignment bool
+
+	// Assignment is set by Sync.
+	Assignment []byte
+}
+
+// Rebalance reports that a group began a new generation.
+type Rebalance struct {
+	Group      string
+	Generation int32
+	Members    int
+	Protocol   string
+	Cause      Cause
+	Took       time.Duration
+}
+
+// Cause says why a rebalance started.
+type Cause struct {
+	// Event is one of a few fixed phrases.
+	Event string
+	// Member is the one that the event concerns, and Reason is its own account.
+	Member, Reason string
+}
+
+// Options are what a State needs from outside.
+type Options struct {
+	Settings Settings
+	Topics   Topics
+	Sink     Sink
+	// Random is the source of member ids.
+	Random     io.Reader
+	Rebalanced func(Rebalance)
+}
+
+// State is the groups of one partition. Replay fills it, Start ends the replay,
+// and only then may the other methods be called, one at a time.
+type State struct {
+	settings   Settings
+	topics     Topics
+	sink       Sink
+	random     io.Reader
+	rebalanced func(Rebalance)
+
+	groups map[string]*group
+	alarms alarms
+	// sweepAt is when to try again to delete the offsets of deleted topics.
+	sweepAt time.Time
+
+	// invitations holds every *invitation, oldest first.
+	invitations     list.List
+	invitationBytes int
+
+	batch      record.Builder
+	key, value []byte
+}
+
+// NewState returns a State without groups.
+func NewState(options Options) *State {
+	return &State{
+		settings:   options.Settings,
+		topics:     options.Topics,
+		sink:       options.Sink,
+		random:     options.Random,
+		rebalanced: options.Rebalanced,
+		groups:     map[string]*group{},
+	}
+}
+
+// Start begins every session afresh, and deletes the offsets of topics that
+// were deleted while nobody held this state.
+func (s *State) Start(now time.Time) {
+	for _, g := range s.groups {
+		for _, m := range g.members {
+			s.renew(now, g, m)
+		}
+		if len(g.members) > s.settings.MaxMembers {
+			s.beginRebalance(now, g, Cause{Event: "the group is larger than group.max.size"})
+		}
+	}
+	s.DeleteStaleOffsets(now)
+}
+
+// Len is the number of groups.
+func (s *State) Len() int { return len(s.groups) }
+
+// groupNamed finds a group or makes it.
+func (s *State) groupNamed(id string) *group {
+	g := s.groups[id]
+	if g == nil {
+		g = &group{id: id, phase: Empty}
+		s.groups[id] = g
+	}
+	return g
+}
+
+// forget removes a group that has no members.
+func (s *State) forget(g *group) {
+	for _, place := range g.invited {
+		s.withdraw(place)
+	}
+	s.alarms.set(g, time.Time{})
+	delete(s.groups, g.id)
+}
+
+// forgetIfUnused removes a group that only invitations kept, once they are gone.
+func (s *State) forgetIfUnused(g *group) {
+	if !g.stored && g.generation == 0 && g.phase == Empty && len(g.invited) == 0 {
+		s.forget(g)
+	}
+}
