@@ -41,7 +41,7 @@ func (b *builder) putDraft(topic *Topic) {
 	b.byName = b.byName.put(topic.Name, topic)
 	b.byID = b.byID.put(string(topic.ID[:]), topic)
 	if strings.ContainsAny(topic.Name, "._") {
-		b.byFoldedName = b.byFoldedName.put(foldName(topic.Name), topic)
+		b.byFoldedName = b.byFoldedName.put(foldName(topic.Name)+topic.Name, topic)
 	}
 }
 
@@ -87,7 +87,7 @@ func (b *Broker) apply(to *builder) error {
 }
 
 func (r *CreateTopic) apply(b *builder) error {
-	if b.Topic(r.Name) != nil || b.CollidingTopic(r.Name) != nil || b.TopicByID(r.ID) != nil {
+	if b.Topic(r.Name) != nil || b.TopicByID(r.ID) != nil {
 		return fmt.Errorf("the name %q or the id %s belongs to another topic", r.Name, r.ID)
 	}
 	b.putDraft(&Topic{Name: r.Name, ID: r.ID})
@@ -106,7 +106,7 @@ func (r *DeleteTopic) apply(b *builder) error {
 	delete(b.drafts, r.ID)
 	b.byName = b.byName.remove(topic.Name)
 	b.byID = b.byID.remove(string(r.ID[:]))
-	b.byFoldedName = b.byFoldedName.remove(foldName(topic.Name))
+	b.byFoldedName = b.byFoldedName.remove(foldName(topic.Name) + topic.Name)
 	b.topicCount--
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -60,11 +61,32 @@ func (m *Image) Topic(name string) *Topic { return m.byName.get(name) }
 // TopicByID returns the topic with this id, or nil.
 func (m *Image) TopicByID(id kafka.UUID) *Topic { return m.byID.get(string(id[:])) }
 
-// CollidingTopic returns the topic whose name equals this one when '.' and '_'
+// CollidingTopic returns a topic whose name equals this one when '.' and '_'
 // count as one character, or nil. A name with neither collides with nothing.
-func (m *Image) CollidingTopic(name string) *Topic { return m.byFoldedName.get(foldName(name)) }
+func (m *Image) CollidingTopic(name string) *Topic {
+	return m.byFoldedName.withPrefix(foldName(name))
+}
 
-func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+// foldName starts a key of byFoldedName. The true name ends it, because a
+// cluster that began on Kafka can hold topics that collide.
+func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") + "/" }
+
+// MinISRKey is the setting behind MinISR.
+const MinISRKey = "min.insync.replicas"
+
+// MinISR is the size below which a partition's ISR commits nothing: the
+// topic's or the cluster's setting, but at most the number of replicas.
+func (m *Image) MinISR(topic *Topic, partition int32) int {
+	setting, own := topic.Configs[MinISRKey]
+	if !own {
+		setting = m.clusterConfigs[MinISRKey]
+	}
+	minimum, err := strconv.Atoi(strings.TrimSpace(setting))
+	if err != nil {
+		return 1 // nothing is published yet
+	}
+	return min(minimum, len(topic.Partitions[partition].Replicas))
+}
 
 // Topics yields every topic, in name order.
 func (m *Image) Topics() iter.Seq[*Topic] {

@@ -3,6 +3,7 @@ package metadata
 import (
 	"encoding/binary"
 	"math/bits"
+	"strings"
 )
 
 // tree is an immutable treap of topics; nil is the empty one. A change copies
@@ -36,6 +37,19 @@ func (t *tree) get(key string) *Topic {
 		}
 	}
 	return nil
+}
+
+// withPrefix returns any topic whose key starts with prefix, or nil.
+func (t *tree) withPrefix(prefix string) *Topic {
+	switch {
+	case t == nil:
+		return nil
+	case strings.HasPrefix(t.key, prefix):
+		return t.topic
+	case prefix < t.key:
+		return t.left.withPrefix(prefix)
+	}
+	return t.right.withPrefix(prefix)
 }
 
 func (t *tree) with(left, right *tree) *tree {

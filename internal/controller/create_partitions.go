@@ -1,0 +1,69 @@
+package controller
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// RefuseCreatePartitions answers every topic of a request with err.
+func RefuseCreatePartitions(r *kmsg.CreatePartitionsRequest, err error) *kmsg.CreatePartitionsResponse {
+	response := &kmsg.CreatePartitionsResponse{Version: r.Version}
+	code, message := kafka.WireCode(err), kafka.WireMessage(err)
+	for _, t := range r.Topics {
+		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{Topic: t.Topic, ErrorCode: code, ErrorMessage: message})
+	}
+	return response
+}
+
+func createPartitions(d *draft, r *kmsg.CreatePartitionsRequest) kmsg.Response {
+	var added int64
+	for _, t := range r.Topics {
+		if topic := d.image.Topic(t.Topic); topic != nil {
+			added += max(int64(t.Count)-int64(len(topic.Partitions)), 0)
+		}
+	}
+	if err := checkSize(len(r.Topics), added); err != nil {
+		return RefuseCreatePartitions(r, err)
+	}
+	d.trial = r.ValidateOnly
+	response := kmsg.NewPtrCreatePartitionsResponse()
+	name := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
+	eachOnce(r.Topics, name, func(t kmsg.CreatePartitionsRequestTopic, err error) {
+		if err == nil {
+			err = growTopic(d, t)
+		}
+		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
+			Topic: t.Topic, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
+		})
+	})
+	return response
+}
+
+func growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
+	topic := d.image.Topic(t.Topic)
+	if topic == nil {
+		return kafka.UnknownTopicOrPartition
+	}
+	have := len(topic.Partitions)
+	if int(t.Count) <= have {
+		return kafka.InvalidPartitions.Errorf("The count is the new total, so it must be above the topic's present %d, and it is %d.", have, t.Count)
+	}
+	count, factor := t.Count-int32(have), len(topic.Partitions[0].Replicas)
+	var assignment [][]int32
+	switch {
+	case t.Assignment == nil:
+		assignment, err = place(d.image, topic.Partitions, count, factor)
+	case len(t.Assignment) != int(count):
+		err = kafka.InvalidReplicaAssignment.Errorf("The assignment covers %d partitions, and the request adds %d.", len(t.Assignment), count)
+	default:
+		for _, a := range t.Assignment {
+			assignment = append(assignment, a.Replicas)
+		}
+		err = checkAssignment(d.image, assignment, factor)
+	}
+	if err == nil {
+		d.add(newPartitions(d.image, topic.ID, have, assignment)...)
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package quorum
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/metadata"
+)
+
+type metrics struct {
+	active, index, topics, partitions, activeBrokers, fencedBrokers prometheus.Gauge
+
+	snapshots   prometheus.Counter
+	syncSeconds prometheus.Histogram
+}
+
+func newMetrics(registerer prometheus.Registerer) *metrics {
+	factory := promauto.With(registerer)
+	gauge := func(name, help string) prometheus.Gauge {
+		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	return &metrics{
+		active:        gauge("tidemark_controller_active", "1 if this node is the active controller."),
+		index:         gauge("tidemark_metadata_committed_index", "Index of the last committed entry of the metadata log."),
+		topics:        gauge("tidemark_cluster_topics", "Topics in the cluster."),
+		partitions:    gauge("tidemark_cluster_partitions", "Partitions in the cluster."),
+		activeBrokers: gauge("tidemark_cluster_unfenced_brokers", "Registered brokers that are not fenced."),
+		fencedBrokers: gauge("tidemark_cluster_fenced_brokers", "Registered brokers that are fenced."),
+		snapshots: factory.NewCounter(prometheus.CounterOpts{
+			Name: "tidemark_metadata_snapshots_total", Help: "Snapshots that have replaced the metadata log.",
+		}),
+		syncSeconds: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "tidemark_metadata_sync_seconds", Help: "Time to write and sync the metadata log.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
+		}),
+	}
+}
+
+func (m *metrics) observe(image *metadata.Image, active bool) {
+	if active {
+		m.active.Set(1)
+	} else {
+		m.active.Set(0)
+	}
+	var fenced int
+	for _, broker := range image.Brokers() {
+		if broker.Fenced {
+			fenced++
+		}
+	}
+	m.index.Set(float64(image.Index()))
+	m.topics.Set(float64(image.TopicCount()))
+	m.partitions.Set(float64(image.PartitionCount()))
+	m.activeBrokers.Set(float64(len(image.Brokers()) - fenced))
+	m.fencedBrokers.Set(float64(fenced))
+}
+
+// logChanges writes a line for each thing in an entry that an operator would ask about.
+func logChanges(log *zap.Logger, before, after *metadata.Image) {
+	for _, is := range after.Brokers() {
+		if was := before.Broker(is.ID); was != nil && was.Epoch == is.Epoch && is.Fenced && !was.Fenced {
+			log.Warn("fenced a broker that sent no heartbeat for a whole session", zap.Int32("broker", is.ID))
+		}
+	}
+	if was, is := before.ControllerConfigs()[metadata.MinISRKey], after.ControllerConfigs()[metadata.MinISRKey]; was != is {
+		log.Info("published a new default for min.insync.replicas", zap.String("from", was), zap.String("to", is))
+	}
+	for was, is := range metadata.ChangedTopics(before, after) {
+		switch {
+		case is == nil:
+			log.Info("deleted a topic", zap.String("topic", was.Name), zap.Stringer("id", was.ID))
+		case was == nil:
+			log.Info("created a topic", zap.String("topic", is.Name), zap.Stringer("id", is.ID), zap.Int("partitions", len(is.Partitions)))
+		case len(is.Partitions) > len(was.Partitions):
+			log.Info("added partitions to a topic", zap.String("topic", is.Name), zap.Int("partitions", len(is.Partitions)))
+		}
+	}
+}
