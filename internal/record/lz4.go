@@ -106,10 +106,11 @@ func (f *lz4Blocks) next(dst []byte) (int, error) {
 }
 
 func (f *lz4Blocks) inflateBlock(dst, block []byte, stored bool) (int, error) {
+	// The library's assembly faults on a nil destination.
+	if len(dst) == 0 || stored && len(block) > len(dst) {
+		return f.maxBlock, errOutgrown
+	}
 	if stored {
-		if len(block) > len(dst) {
-			return f.maxBlock, errOutgrown
-		}
 		return copy(dst, block), nil
 	}
 	n, err := lz4.UncompressBlock(block, dst[:min(len(dst), f.maxBlock)])

@@ -101,8 +101,10 @@ func checkFraming(b Batch) error {
 	switch {
 	case len(b) == 0:
 		return kafka.InvalidRecord.Errorf("the partition's data holds no batch")
-	case len(b) > magicAt && b.Magic() != currentMagic:
-		return kafka.InvalidRecord.Errorf("the batch has magic %d, and only %d is supported", b.Magic(), currentMagic)
+	case len(b) > magicAt && b[magicAt] < currentMagic:
+		return kafka.InvalidRecord.Errorf("the batch has the old magic %d, and only %d is supported", b.Magic(), currentMagic)
+	case len(b) > magicAt && b[magicAt] > currentMagic:
+		return kafka.CorruptMessage.Errorf("the batch has the unknown magic %d", b.Magic())
 	case len(b) < HeaderSize:
 		return kafka.InvalidRecord.Errorf("the batch is cut short: %d bytes do not hold its header", len(b))
 	case b.Size() < HeaderSize:
@@ -138,6 +140,9 @@ func checkProduced(b Batch, rules *Rules) error {
 		return kafka.InvalidRecord.Errorf("only a broker may write a control batch")
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
 		return kafka.InvalidRecord.Errorf("the batch of producer %d has the negative sequence %d", b.ProducerID(), b.BaseSequence())
+	case b.TimestampType() == kafka.LogAppendTime && rules.TimestampType == kafka.LogAppendTime:
+		// Under CreateTime the mark is cleared instead.
+		return kafka.InvalidTimestamp.Errorf("only a broker may mark a batch as LogAppendTime")
 	}
 	return nil
 }
