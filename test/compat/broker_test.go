@@ -1,0 +1,197 @@
+package compat
+
+import (
+	"context"
+	"flag"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+var (
+	long    = flag.Bool("long", false, "run many more rounds of the crash tests")
+	onKafka = flag.Bool("kafka", false, "run on Apache Kafka, to check the tests themselves")
+)
+
+// patience bounds every wait. It is generous because JVMs start slowly on a busy machine.
+const patience = 2 * time.Minute
+
+// A broker is one process that belongs to one test.
+type broker struct {
+	*cluster.Node
+	t *testing.T
+}
+
+func startBroker(t *testing.T, settings map[string]string) *broker {
+	t.Helper()
+	options := cluster.Options{Kind: cluster.Tidemark, Settings: settings}
+	if *onKafka {
+		options.Kind = cluster.Kafka
+	}
+	node, err := cluster.Start(options)
+	if err != nil {
+		t.Fatalf("starting the broker: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := node.Stop(); err != nil {
+			t.Errorf("stopping the broker: %v", err)
+		}
+		if t.Failed() {
+			t.Logf("the broker's output:\n%s", node.Output())
+		}
+		if err := node.Close(); err != nil {
+			t.Errorf("cleaning up after the broker: %v", err)
+		}
+	})
+	return &broker{Node: node, t: t}
+}
+
+func (b *broker) stop() {
+	b.t.Helper()
+	must(b.t, "stopping the broker", b.Stop())
+}
+
+func (b *broker) kill() {
+	b.t.Helper()
+	must(b.t, "killing the broker", b.Kill())
+}
+
+// start brings a stopped or killed broker back, on the same ports and data.
+func (b *broker) start() {
+	b.t.Helper()
+	must(b.t, "starting the broker again", b.Restart())
+}
+
+// client returns a franz-go client that retries quickly and is closed with the test.
+func (b *broker) client(options ...kgo.Opt) *kgo.Client {
+	b.t.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(b.Addr),
+		kgo.MetadataMinAge(10 * time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
+		kgo.RequestRetries(1000),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	}, options...)...)
+	must(b.t, "creating a client", err)
+	b.t.Cleanup(client.Close)
+	return client
+}
+
+func (b *broker) admin() *kadm.Client {
+	b.t.Helper()
+	return kadm.NewClient(b.client())
+}
+
+func (b *broker) createTopic(name string, partitions int32, configs map[string]string) {
+	b.t.Helper()
+	values := map[string]*string{}
+	for key, value := range configs {
+		values[key] = &value
+	}
+	_, err := b.admin().CreateTopic(bounded(b.t), partitions, 1, values, name)
+	must(b.t, "creating topic "+name, err)
+}
+
+// write stores the records, and fills in their offsets.
+func (b *broker) write(records []*kgo.Record, options ...kgo.Opt) {
+	b.t.Helper()
+	client := b.client(options...)
+	defer client.Close()
+	must(b.t, "producing", client.ProduceSync(bounded(b.t), records...).FirstErr())
+}
+
+// ends returns the end offset of each partition of a topic.
+func (b *broker) ends(topic string) map[int32]int64 {
+	b.t.Helper()
+	admin := b.admin()
+	defer admin.Close()
+	ends := map[int32]int64{}
+	eventually(b.t, "the end offsets of "+topic, func() error {
+		listed, err := admin.ListEndOffsets(bounded(b.t), topic)
+		if err != nil {
+			return err
+		}
+		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
+		return listed.Error()
+	})
+	return ends
+}
+
+// scan visits every record of a topic, and checks that each partition's offsets run from 0 without a gap.
+func (b *broker) scan(topic string, visit func(*kgo.Record)) {
+	b.t.Helper()
+	var left int64
+	for _, end := range b.ends(topic) {
+		left += end
+	}
+	client := b.client(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
+	defer client.Close()
+	ctx := bounded(b.t)
+	next := map[int32]int64{}
+	for left > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			b.t.Fatalf("reading %s, with %d records to go: %v", topic, left, err)
+		}
+		for stored := range fetches.RecordsAll() {
+			if stored.Offset != next[stored.Partition] {
+				b.t.Fatalf("%s-%d has offset %d where %d belongs", topic, stored.Partition, stored.Offset, next[stored.Partition])
+			}
+			next[stored.Partition]++
+			left--
+			visit(stored)
+		}
+	}
+}
+
+// committed returns a group's offsets for the partitions of a topic.
+func (b *broker) committed(group, topic string) map[int32]int64 {
+	b.t.Helper()
+	admin := b.admin()
+	defer admin.Close()
+	fetched, err := admin.FetchOffsets(bounded(b.t), group)
+	must(b.t, "fetching the offsets of "+group, err)
+	must(b.t, "fetching the offsets of "+group, fetched.Error())
+	offsets := map[int32]int64{}
+	for partition, offset := range fetched[topic] {
+		offsets[partition] = offset.At
+	}
+	return offsets
+}
+
+// bounded returns a context that ends with the test, or when patience runs out.
+func bounded(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func must(t *testing.T, doing string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %v", doing, err)
+	}
+}
+
+// eventually polls until check returns nil.
+func eventually(t *testing.T, what string, check func() error) {
+	t.Helper()
+	ctx := bounded(t)
+	poll := time.NewTicker(20 * time.Millisecond)
+	defer poll.Stop()
+	for {
+		err := check()
+		if err == nil {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			t.Fatalf("waiting for %s: %v", what, err)
+		case <-poll.C:
+		}
+	}
+}
