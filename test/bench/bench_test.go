@@ -1,0 +1,71 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestReportComparesInEachFiguresDirection(t *testing.T) {
+	p, err := parsePlan([]string{"-workloads", "small"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rate, cpu := p.workloads[0].figures[0], p.workloads[0].figures[1]
+	tidemark := results{values: map[figure]float64{rate: 30_000, cpu: 25, peakMemory(): 40}}
+	kafka := results{values: map[figure]float64{rate: 20_000, cpu: 50}, unsettled: []string{"small"}}
+
+	lines := strings.Split(report(p, tidemark, kafka), "\n")
+	want := []string{
+		"| Small writes | requests/s | 30000 | 20000 | 1.50× |  | 1.5× met |",
+		"| Small writes | CPU µs a request | 25.0 | 50.0 | 2.00× | 1.4× met | 2.5× **missed** |",
+		"| All of the above on one node | peak resident MB | 40.0 |  |  | 8× | 15× |",
+	}
+	if diff := cmp.Diff(want, lines[2:5]); diff != "" {
+		t.Errorf("rows (-want +got):\n%s", diff)
+	}
+	if note := lines[len(lines)-2]; !strings.Contains(note, "had not settled") {
+		t.Errorf("the last line is %q, want a warning about Kafka's warm-up", note)
+	}
+}
+
+func TestImproving(t *testing.T) {
+	for name, test := range map[string]struct {
+		better direction
+		rounds []float64
+		want   bool
+	}{
+		"too few rounds to tell": {lower, []float64{5, 5, 5, 5, 5}, true},
+		"a falling cost":         {lower, []float64{9, 8, 7, 6, 5, 4}, true},
+		"a rising rate":          {higher, []float64{4, 5, 6, 7, 8, 9}, true},
+		"a rising cost":          {lower, []float64{4, 5, 6, 7, 8, 9}, false},
+		"level after a fall":     {lower, []float64{20, 10, 5, 5, 5, 4.9, 5, 4.9}, false},
+		"one lucky round":        {lower, []float64{5, 5, 5, 5, 5, 1}, false},
+	} {
+		var history [][]float64
+		for _, value := range test.rounds {
+			history = append(history, []float64{value})
+		}
+		if got := improving([]figure{{better: test.better}}, history); got != test.want {
+			t.Errorf("%s: got %v, want %v", name, got, test.want)
+		}
+	}
+}
+
+func TestCPUTimeIsUserPlusSystem(t *testing.T) {
+	got, err := parseCPUTime([]byte("42 (a) b) S 1 42 42 0 -1 4194304 100 0 0 0 120 35 7 9 20 0 8"))
+	if want := 1550 * time.Millisecond; got != want || err != nil {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+	if _, err := parseCPUTime([]byte("42 (a) S 1")); err == nil {
+		t.Error("a short line was accepted")
+	}
+}
+
+func TestUnknownWorkloadIsRefused(t *testing.T) {
+	if _, err := parsePlan([]string{"-workloads", "bulk,bluk"}); err == nil || !strings.Contains(err.Error(), `"bluk"`) {
+		t.Errorf("got %v, want an error that names the workload", err)
+	}
+}

@@ -1,0 +1,101 @@
+// Command bench runs the same workloads on Tidemark and on Apache Kafka, one broker after the
+// other and from the same server.properties, and prints a Markdown table that compares them.
+//
+// The client is franz-go, with acks=all and idempotence. A figure is the median of the last three
+// rounds. Kafka repeats each workload until its rounds stop improving, because a cold JVM is
+// several times slower than a warm one. CPU time and memory are the broker's own, from /proc, so
+// this runs only on Linux. Progress goes to standard error.
+//
+// Usage, from the test folder:
+//
+//	go run ./bench                                        # everything, in about ten minutes
+//	go run ./bench -brokers tidemark -workloads small,commits
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+func main() {
+	// The client shares the cores with the broker, so it spends memory to save CPU.
+	debug.SetGCPercent(400)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, arguments []string) error {
+	p, err := parsePlan(arguments)
+	if err != nil {
+		return err
+	}
+	p.progress = os.Stderr
+	measured := map[cluster.Kind]results{}
+	for _, kind := range p.brokers {
+		if measured[kind], err = p.measure(ctx, kind); err != nil {
+			return fmt.Errorf("%s: %w", kind, err)
+		}
+	}
+	_, err = os.Stdout.WriteString(report(p, measured[cluster.Tidemark], measured[cluster.Kafka]))
+	return err
+}
+
+func parsePlan(arguments []string) (*plan, error) {
+	p := &plan{}
+	var names []string
+	for _, w := range workloads() {
+		names = append(names, w.name)
+	}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	brokers := flags.String("brokers", "tidemark,kafka", "the brokers to measure")
+	chosen := flags.String("workloads", strings.Join(names, ","), "the workloads to run")
+	flags.IntVar(&p.rounds, "rounds", 4, "the least number of rounds of a workload")
+	flags.DurationVar(&p.warmUp, "warm-up", 50*time.Second,
+		"how long Kafka repeats a workload at least; it goes on for as long again while it improves")
+	flags.Float64Var(&p.scale, "scale", 1, "the size of a round, as a multiple of the standard one")
+	if err := flags.Parse(arguments); err != nil {
+		return nil, err
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q; -h lists the flags", flags.Arg(0))
+	}
+	if p.rounds < 1 || p.scale <= 0 {
+		return nil, errors.New("-rounds and -scale must be above 0")
+	}
+
+	var err error
+	if p.brokers, err = choose(*brokers, []cluster.Kind{cluster.Tidemark, cluster.Kafka}); err != nil {
+		return nil, fmt.Errorf("-brokers: %w", err)
+	}
+	if p.workloads, err = choose(*chosen, workloads()); err != nil {
+		return nil, fmt.Errorf("-workloads: %w", err)
+	}
+	return p, nil
+}
+
+// choose keeps the options that a comma-separated list names, in the options' own order.
+func choose[T fmt.Stringer](list string, options []T) ([]T, error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if !slices.ContainsFunc(options, func(option T) bool { return option.String() == name }) {
+			return nil, fmt.Errorf("%q is none of %v", name, options)
+		}
+	}
+	return slices.DeleteFunc(options, func(option T) bool { return !slices.Contains(names, option.String()) }), nil
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+// A round is one run of a workload, with a topic and clients of its own.
+type round struct {
+	node    *cluster.Node
+	topic   string
+	topicID [16]byte
+	scale   float64
+	clients []*kgo.Client
+}
+
+// scaled returns how many operations to do in place of a standard count.
+func (r *round) scaled(count int) int {
+	return max(1, int(float64(count)*r.scale))
+}
+
+// client returns a client that is closed with the round. Its producer has franz-go's defaults of
+// acks=all and idempotence. It retries quickly, so that a broker is not blamed for its back-off.
+func (r *round) client(options ...kgo.Opt) (*kgo.Client, error) {
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(r.node.Addr),
+		kgo.DefaultProduceTopic(r.topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerLinger(0),
+		kgo.MetadataMinAge(10 * time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),
+		kgo.RequestRetries(10_000),
+		kgo.UnknownTopicRetries(-1),
+		kgo.DisableClientMetrics(),
+	}, options...)...)
+	if err == nil {
+		r.clients = append(r.clients, client)
+	}
+	return client, err
+}
+
+func (r *round) closeClients() {
+	for _, client := range r.clients {
+		client.Close()
+	}
+	r.clients = nil
+}
+
+// primedProducer creates the round's topic, and returns a client that has written an empty record to
+// each partition. So the topic is usable, and connections and the producer id are in place.
+func (r *round) primedProducer(ctx context.Context, partitions int32, options ...kgo.Opt) (*kgo.Client, error) {
+	client, err := r.client(options...)
+	if err != nil {
+		return nil, err
+	}
+	created, err := kadm.NewClient(client).CreateTopic(ctx, partitions, 1, nil, r.topic)
+	if err != nil {
+		return nil, err
+	}
+	r.topicID = created.ID
+	records := make([]*kgo.Record, partitions)
+	for partition := range partitions {
+		records[partition] = &kgo.Record{Partition: partition}
+	}
+	return client, client.ProduceSync(ctx, records...).FirstErr()
+}
+
+// deleteTopic waits until the files are gone, so that the next round neither pays for that nor fills the disk.
+func (r *round) deleteTopic(ctx context.Context) error {
+	client, err := r.client()
+	if err != nil {
+		return err
+	}
+	if _, err := kadm.NewClient(client).DeleteTopic(ctx, r.topic); err != nil {
+		return err
+	}
+	for {
+		left, err := filepath.Glob(filepath.Join(r.node.DataDir, r.topic+"-*"))
+		if len(left) == 0 {
+			return err
+		}
+		if err := pause(ctx, 20*time.Millisecond); err != nil {
+			return fmt.Errorf("waiting for %s to be removed: %w", left[0], err)
+		}
+	}
+}
+
+// A cost is what some work took: time on the clock, and the broker's CPU time.
+type cost struct{ elapsed, cpu time.Duration }
+
+func (r *round) measure(work func() error) (cost, error) {
+	runtime.GC() // so that the client's garbage from before is not collected on this work's time
+	before, err := cpuTime(r.node.PID())
+	if err != nil {
+		return cost{}, err
+	}
+	began := time.Now()
+	if err := work(); err != nil {
+		return cost{}, err
+	}
+	elapsed := time.Since(began)
+	after, err := cpuTime(r.node.PID())
+	return cost{elapsed, after - before}, err
+}
+
+// consume polls until it has visited count records.
+func consume(ctx context.Context, client *kgo.Client, count int, visit func(*kgo.Record)) error {
+	for count > 0 {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		fetches.EachRecord(visit)
+		count -= fetches.NumRecords()
+	}
+	return nil
+}
+
+func pause(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}

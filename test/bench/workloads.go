@@ -1,0 +1,77 @@
+package main
+
+import "context"
+
+// A workload is one kind of round, and the figures that a round yields.
+type workload struct {
+	name    string
+	figures []figure
+	// ownNode gives each round a fresh node, which the round itself launches.
+	ownNode bool
+	// run returns a value for each figure, in their order.
+	run func(context.Context, *round) ([]float64, error)
+}
+
+func (w workload) String() string { return w.name }
+
+// A figure is one row of the report.
+type figure struct {
+	subject, unit string
+	better        direction
+	// The targets say how many times better than Kafka we mean to be. 0 is no target.
+	firstStep, goal float64
+}
+
+type direction int
+
+const (
+	lower direction = iota
+	higher
+)
+
+// advantage says how many times better a value is than another.
+func (f figure) advantage(value, other float64) float64 {
+	if f.better == higher {
+		return value / other
+	}
+	return other / value
+}
+
+func workloads() []workload {
+	return []workload{
+		{name: "start", ownNode: true, run: start, figures: []figure{
+			{"Launch to first Metadata answer", "ms", lower, 50, 150},
+			{"Launch to first record read by a group", "ms", lower, 30, 100},
+			{"Memory after that", "resident MB", lower, 12, 20},
+		}},
+		{name: "bulk", run: bulk, figures: []figure{
+			{"Bulk write", "MB/s", higher, 0, 1.2},
+			{"Bulk write", "CPU s/GB", lower, 1, 1.5},
+			{"Bulk read", "MB/s", higher, 0, 1.1},
+			{"Bulk read", "CPU s/GB", lower, 1, 2},
+		}},
+		{name: "lz4", run: lz4Events, figures: []figure{
+			{"JSON events, lz4", "CPU s/GB uncompressed", lower, 1.3, 2},
+		}},
+		{name: "zstd", run: zstdEvents, figures: []figure{
+			{"JSON events, zstd", "CPU s/GB uncompressed", lower, 1, 1.5},
+		}},
+		{name: "small", run: smallWrites, figures: []figure{
+			{"Small writes", "requests/s", higher, 0, 1.5},
+			{"Small writes", "CPU µs a request", lower, 1.4, 2.5},
+		}},
+		{name: "commits", run: commits, figures: []figure{
+			{"Offset commits", "requests/s", higher, 0, 2},
+			{"Offset commits", "CPU µs a request", lower, 1.8, 3},
+		}},
+		{name: "latency", run: latency, figures: []figure{
+			{"Producer to consumer", "p50 µs", lower, 1.5, 2.5},
+			{"Producer to consumer", "p99 µs", lower, 2, 5},
+		}},
+	}
+}
+
+// peakMemory is the figure of the node that all workloads but the start share.
+func peakMemory() figure {
+	return figure{"All of the above on one node", "peak resident MB", lower, 8, 15}
+}

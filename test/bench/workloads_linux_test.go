@@ -1,0 +1,31 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+// The rounds are tiny: this keeps the workloads in working order, and says nothing about speed.
+func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
+	p, err := parsePlan([]string{"-rounds", "1", "-scale", "0.005"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.progress = t.Output()
+	measured, err := p.measure(t.Context(), cluster.Tidemark)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, w := range p.workloads {
+		for _, f := range w.figures {
+			// So little work may not move the CPU clock.
+			if value, found := measured.values[f]; !found || value < 0 || value == 0 && f.better == higher {
+				t.Errorf("%s, %s: got %v", f.subject, f.unit, value)
+			}
+		}
+	}
+	if peak := measured.values[peakMemory()]; peak < 1 {
+		t.Errorf("the peak memory is %v MB", peak)
+	}
+}
