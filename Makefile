@@ -1,0 +1,107 @@
+# `make help` lists the targets. ARGS goes to the program or the tests that a target runs, as in
+# `make bench ARGS="-brokers tidemark"`.
+
+GOLANGCI_LINT_VERSION := 2.15.0
+RUFF_VERSION := 0.17.8
+BIOME_VERSION := 2.6.11
+
+FUZZ_TIME ?= 10s
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark/tools
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
+BIOME := $(TOOLS)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
+
+# The tests under test/ run the broker as a process. Go's test cache cannot see its sources, hence -count=1.
+PROCESS_TEST := go -C test test -count=1
+
+.PHONY: build run test race fuzz lint lint-go lint-python lint-shell lint-javascript
+.PHONY: compat compat-short conformance-kafka bench clients kafka help
+
+build: ## Build bin/tidemark
+	go build -o bin/tidemark ./cmd/tidemark
+
+run: build ## Serve localhost:9092 from ./data
+	bin/tidemark serve $(ARGS)
+
+test: ## Run the tests that need only Go: packages, conformance, Go clients, crashes
+	go test ./... $(ARGS)
+	$(PROCESS_TEST) ./... $(ARGS)
+
+race: ## Run the same tests, and the broker under them, with the race detector
+	go test -race -timeout 30m ./... $(ARGS)
+	go build -race -o bin/tidemark-race ./cmd/tidemark
+	GORACE=halt_on_error=1 TIDEMARK_BINARY="$(CURDIR)/bin/tidemark-race" $(PROCESS_TEST) -timeout 30m ./... $(ARGS)
+
+fuzz: ## Run each fuzz target for FUZZ_TIME
+	@set -e; for package in $$(go list ./...); do \
+		listed=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$listed" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) $$package $(ARGS); \
+		done; \
+	done
+
+compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash tests
+	$(PROCESS_TEST) -tags clients -timeout 30m ./compat -long $(ARGS)
+
+compat-short: clients kafka ## Have each client produce, consume, commit and resume
+	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTool|TestInstalled' ./compat $(ARGS)
+
+conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
+	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance $(ARGS)
+
+bench: kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
+	@go -C test run ./bench $(ARGS)
+
+lint: lint-go lint-python lint-shell lint-javascript ## Run every linter
+
+# The macOS pass covers the files that are built everywhere but on Linux.
+lint-go: $(GOLANGCI_LINT)
+	go vet ./...
+	go -C test vet -tags clients ./...
+	GOOS=darwin go vet ./...
+	GOOS=darwin go -C test vet -tags clients ./...
+	"$(GOLANGCI_LINT)" run ./...
+	cd test && "$(GOLANGCI_LINT)" run --build-tags clients ./...
+
+lint-python: $(RUFF)
+	"$(RUFF)" check --no-cache .
+	"$(RUFF)" format --no-cache --check test/compat/clients
+
+lint-shell:
+	@test/require shellcheck
+	shellcheck $$(grep -rIlE '^#!.*\b(ba)?sh$$' .ci test)
+
+lint-javascript: $(BIOME)
+	"$(BIOME)" check --error-on-warnings test/compat/clients/*.js
+
+clients:
+	@test/compat/clients/install
+
+# Debian's Maven brings a Java with it.
+kafka:
+ifndef KAFKA_HOME
+	@test/require mvn maven
+	@test/kafka/install >/dev/null
+endif
+
+# Building golangci-lint takes minutes, so one on PATH is used if it has the right version.
+$(GOLANGCI_LINT):
+	mkdir -p "$(@D)"
+	if [ "$$(golangci-lint version --short 2>/dev/null)" = $(GOLANGCI_LINT_VERSION) ]; then \
+		cp "$$(command -v golangci-lint)" "$@"; \
+	else \
+		GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); \
+	fi
+
+$(RUFF):
+	@test/require python3 python3-venv
+	python3 -m venv --clear "$(TOOLS)/ruff-$(RUFF_VERSION)"
+	"$(@D)/pip" install --quiet --disable-pip-version-check ruff==$(RUFF_VERSION)
+
+$(BIOME):
+	@test/require npm
+	npm install --prefix "$(TOOLS)/biome-$(BIOME_VERSION)" --no-audit --no-fund --loglevel=error @biomejs/biome@$(BIOME_VERSION)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
