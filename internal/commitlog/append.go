@@ -1,0 +1,171 @@
+package commitlog
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/record"
+)
+
+// Appended says where a batch went.
+type Appended struct {
+	BaseOffset int64
+	// End is just past the batch. For a duplicate only its Offset is meaningful.
+	End Position
+	// Timestamp is the stored batch's MaxTimestamp.
+	Timestamp int64
+	// Duplicate means that the batch was a retry, and these fields describe its first copy.
+	Duplicate bool
+	// OwesSync means that flush.messages wants Sync(End.Offset) before an acknowledgement.
+	OwesSync bool
+}
+
+// Append adds a validated batch as the partition's leader. It writes the
+// offset and the epoch into b. After an error the log holds what it held before.
+func (l *Log) Append(b record.Batch, leaderEpoch int32) (Appended, error) {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if err := l.checkWritable(); err != nil {
+		return Appended{}, err
+	}
+	if len(b) > l.settings.SegmentBytes {
+		return Appended{}, kafka.RecordListTooLarge.Errorf("The batch has %d bytes, and segment.bytes is %d.", len(b), l.settings.SegmentBytes)
+	}
+	first, isDuplicate, err := l.producers.Check(b, l.end.Offset == 0)
+	if err != nil {
+		return Appended{}, err
+	}
+	if isDuplicate {
+		return Appended{
+			BaseOffset: first.BaseOffset, End: Position{Offset: first.LastOffset + 1}, Timestamp: first.Timestamp,
+			Duplicate: true, OwesSync: first.LastOffset >= l.Settled().Offset,
+		}, nil
+	}
+	l.beginEpoch(leaderEpoch)
+	b.SetBaseOffset(l.end.Offset)
+	b.SetLeaderEpoch(leaderEpoch)
+	if err := l.write(b); err != nil {
+		return Appended{}, l.storageError(err)
+	}
+	l.producers.Apply(b)
+	return l.publish(b), nil
+}
+
+// publish shows a written batch to readers. Whoever finds it in the index
+// also finds it below the end.
+func (l *Log) publish(b record.Batch) Appended {
+	s := l.active()
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	s.index.add(b, l.settings.IndexIntervalBytes)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	start := l.end
+	l.end = Position{Offset: b.NextOffset(), at: start.at + int64(len(b))}
+	owesSync := l.debts.incur(start, l.end.Offset, l.settings.FlushMessages)
+	l.startFlushTimer()
+	return Appended{BaseOffset: start.Offset, End: l.end, Timestamp: b.MaxTimestamp(), OwesSync: owesSync}
+}
+
+func (l *Log) checkWritable() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.refusal
+}
+
+// write puts a batch in the active segment, or in a new one if it belongs there.
+func (l *Log) write(b record.Batch) error {
+	s := l.active()
+	file, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if !l.changed {
+		if err := s.pinIndex(); err != nil {
+			return err
+		}
+		l.changed = true
+	}
+	if l.dirtyTail {
+		if err := file.Truncate(s.index.size); err != nil {
+			return err
+		}
+		l.dirtyTail = false
+	}
+	if l.shouldRoll(s, b) {
+		if err := l.roll(); err != nil {
+			return err
+		}
+		return l.write(b)
+	}
+	if _, err := file.WriteAt(b, s.index.size); err != nil {
+		// Recovery would stop at what was written, and cut all that came after.
+		l.dirtyTail = file.Truncate(s.index.size) != nil
+		return err
+	}
+	return nil
+}
+
+func (l *Log) shouldRoll(s *segment, b record.Batch) bool {
+	x := &s.index
+	if x.damage != nil || x.size == 0 {
+		// Nothing can be read past damage, so nothing is put there.
+		return x.damage != nil
+	}
+	// Age is measured by the records' own times, so that all replicas roll alike.
+	ageMs := b.MaxTimestamp() - x.firstTimestamp
+	if x.firstTimestamp < 0 {
+		ageMs = time.Now().UnixMilli() - s.openedMs
+	} else if b.MaxTimestamp() < x.firstTimestamp {
+		ageMs = 0
+	}
+	return x.size+int64(len(b)) > int64(min(l.settings.SegmentBytes, math.MaxInt32)) ||
+		ageMs > l.rollAfterMs() ||
+		x.isFull(l.settings.SegmentIndexBytes) ||
+		b.LastOffset()-s.base > math.MaxInt32
+}
+
+// rollAfterMs is segment.ms less the active segment's share of the jitter,
+// which keeps partitions that were created together from rolling together.
+func (l *Log) rollAfterMs() int64 {
+	bound := min(l.settings.SegmentJitterMs, l.settings.SegmentMs)
+	if bound <= 0 {
+		return l.settings.SegmentMs
+	}
+	return l.settings.SegmentMs - int64(l.jitter%uint64(bound))
+}
+
+// roll starts a new segment, and leaves the syncs to a worker.
+func (l *Log) roll() error {
+	s, err := l.createSegment(l.end)
+	if err != nil {
+		return err
+	}
+	l.jitter = rand.Uint64()
+	l.store.metrics.rolls.Inc()
+	rolled := l.takeSnapshot()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.segments = append(l.segments, s)
+	l.rolled = rolled
+	l.store.schedule(l)
+	return nil
+}
+
+// createSegment makes a segment's files. Its indexes stay empty on disk for
+// as long as it takes appends.
+func (l *Log) createSegment(at Position) (*segment, error) {
+	s := l.newSegment(at.Offset, at.at, 0)
+	// The .log comes last, because the segment exists once that does.
+	for _, suffix := range []string{indexSuffix, timeIndexSuffix, logSuffix} {
+		if err := createEmpty(l.store.disk, s.path(suffix)); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}

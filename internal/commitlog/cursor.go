@@ -1,0 +1,151 @@
+package commitlog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"sync"
+
+	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+const (
+	// One read covers the default distance between index entries.
+	lookupBufferBytes = 4096 + 2*record.HeaderSize
+	scanBufferBytes   = 256 << 10
+
+	// A batch's CRC lies at crcAt, and covers all that follows it.
+	crcAt = 17
+)
+
+var errTornBatch = errors.New("the file ends inside a batch")
+
+// damageError says where a segment stops making sense. It does not unwrap,
+// because the codes of package record blame the client.
+type damageError struct {
+	path  string
+	at    int64
+	cause error
+}
+
+func (e *damageError) Error() string {
+	return fmt.Sprintf("%s is damaged at byte %d: %v", e.path, e.at, e.cause)
+}
+
+// cursor walks the batches of a segment through a pooled buffer, so that no
+// length that it finds there decides how much memory it takes.
+type cursor struct {
+	segment *segment
+	file    vfs.File
+	at      int64 // where the current batch starts
+	limit   int64 // where the last batch ends
+
+	pool     *sync.Pool
+	buffer   *[]byte
+	window   []byte // the part of buffer that holds the file's bytes from windowAt on
+	windowAt int64
+}
+
+func (s *segment) newCursor(file vfs.File, at, limit int64, pool *sync.Pool) cursor {
+	return cursor{segment: s, file: file, at: at, limit: limit, pool: pool, buffer: pool.Get().(*[]byte)}
+}
+
+func (c *cursor) close() { c.pool.Put(c.buffer) }
+
+func (c *cursor) done() bool { return c.at >= c.limit }
+
+func (c *cursor) damaged(cause error) error {
+	return &damageError{path: c.segment.path(logSuffix), at: c.at, cause: cause}
+}
+
+// bytesAt returns at least need bytes, which must lie below the limit and fit the buffer.
+func (c *cursor) bytesAt(at int64, need int) ([]byte, error) {
+	if at < c.windowAt || at+int64(need) > c.windowAt+int64(len(c.window)) {
+		c.window, c.windowAt = (*c.buffer)[:min(int64(len(*c.buffer)), c.limit-at)], at
+		if err := vfs.ReadFull(c.file, c.window, at); err != nil {
+			c.window = nil
+			return nil, fmt.Errorf("read %s at byte %d: %w", c.segment.path(logSuffix), at, err)
+		}
+	}
+	return c.window[at-c.windowAt:], nil
+}
+
+// header returns the current batch's header, valid until the cursor next reads.
+func (c *cursor) header() (record.Batch, error) {
+	if c.limit-c.at < record.HeaderSize {
+		return nil, c.damaged(errTornBatch)
+	}
+	data, err := c.bytesAt(c.at, record.HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	header := record.Batch(data[:record.HeaderSize])
+	if err := header.CheckHeader(); err != nil {
+		return nil, c.damaged(err)
+	}
+	if int64(header.Size()) > c.limit-c.at {
+		return nil, c.damaged(errTornBatch)
+	}
+	if first, base := header.BaseOffset(), c.segment.base; first < base || first-base > math.MaxInt32-(header.LastOffset()-first) {
+		return nil, c.damaged(fmt.Errorf("offset %d does not belong in this segment", first))
+	}
+	return header, nil
+}
+
+func (c *cursor) checkCRC(header record.Batch) error {
+	stated, actual := binary.BigEndian.Uint32(header[crcAt:]), uint32(0)
+	for at, end := c.at+crcAt+crc32.Size, c.at+int64(header.Size()); at < end; {
+		data, err := c.bytesAt(at, 1)
+		if err != nil {
+			return err
+		}
+		data = data[:min(int64(len(data)), end-at)]
+		actual = crc32.Update(actual, castagnoli(), data)
+		at += int64(len(data))
+	}
+	if actual != stated {
+		return c.damaged(errors.New("the batch does not match its CRC"))
+	}
+	return nil
+}
+
+// thoroughness says how much of each batch a scan reads.
+type thoroughness bool
+
+const (
+	headersOnly thoroughness = false
+	withCRCs    thoroughness = true
+)
+
+// scan visits the header of each batch in the first size bytes. It stops with
+// a *damageError at the first that is not sound.
+func (s *segment) scan(file vfs.File, size int64, verify thoroughness, visit func(header record.Batch)) error {
+	pool := &s.log.store.lookupBuffers
+	if verify {
+		pool = &s.log.store.scanBuffers
+	}
+	c := s.newCursor(file, 0, size, pool)
+	defer c.close()
+	header := make(record.Batch, record.HeaderSize)
+	for next := s.base; !c.done(); c.at += int64(header.Size()) {
+		current, err := c.header()
+		if err != nil {
+			return err
+		}
+		copy(header, current)
+		if header.BaseOffset() < next {
+			return c.damaged(fmt.Errorf("offset %d follows offset %d", header.BaseOffset(), next-1))
+		}
+		if verify {
+			if err := c.checkCRC(header); err != nil {
+				return err
+			}
+		}
+		next = header.NextOffset()
+		visit(header)
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package commitlog
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// epochs says where each leader epoch starts. Epochs and starts both rise.
+// A value is never changed in place, so it can be read without a lock.
+type epochs []epochStart
+
+type epochStart struct {
+	epoch int32
+	start int64
+}
+
+func (e epochs) latest() int32 {
+	if len(e) == 0 {
+		return kafka.NoEpoch
+	}
+	return e[len(e)-1].epoch
+}
+
+// with adds an epoch that starts at the log's end. It replaces the entries
+// that it contradicts, such as an epoch in which nothing was written.
+func (e epochs) with(epoch int32, start int64) epochs {
+	if epoch < 0 || epoch == e.latest() {
+		return e
+	}
+	e = e.below(start)
+	for e.latest() > epoch {
+		e = e[:len(e)-1]
+	}
+	if e.latest() == epoch {
+		return e
+	}
+	return append(slices.Clip(e), epochStart{epoch: epoch, start: start})
+}
+
+// below returns the epochs that start below offset.
+func (e epochs) below(offset int64) epochs {
+	return e[:sort.Search(len(e), func(i int) bool { return e[i].start >= offset })]
+}
+
+func (e epochs) at(offset int64) int32 { return e.below(offset + 1).latest() }
+
+// encode gives leader-epoch-checkpoint: a version, a count and the entries.
+func (e epochs) encode() []byte {
+	content := fmt.Appendf(nil, "0\n%d\n", len(e))
+	for _, entry := range e {
+		content = fmt.Appendf(content, "%d %d\n", entry.epoch, entry.start)
+	}
+	return content
+}
+
+func parseEpochs(content []byte) (e epochs, ok bool) {
+	text, whole := strings.CutSuffix(string(content), "\n")
+	lines := strings.Split(text, "\n")
+	if !whole || len(lines) < 2 || lines[0] != "0" || lines[1] != strconv.Itoa(len(lines)-2) {
+		return nil, false
+	}
+	for _, line := range lines[2:] {
+		epochText, startText, _ := strings.Cut(line, " ")
+		epoch, epochErr := strconv.ParseUint(epochText, 10, 31)
+		start, startErr := strconv.ParseUint(startText, 10, 63)
+		if epochErr != nil || startErr != nil || int32(epoch) <= e.latest() || len(e) > 0 && int64(start) <= e[len(e)-1].start {
+			return nil, false
+		}
+		e = append(e, epochStart{epoch: int32(epoch), start: int64(start)})
+	}
+	return e, true
+}
+
+// BeginEpoch records that a leader epoch starts at the log's end, unless it
+// is the latest already.
+func (l *Log) BeginEpoch(epoch int32) error {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if err := l.checkWritable(); err != nil {
+		return err
+	}
+	l.beginEpoch(epoch)
+	return nil
+}
+
+// beginEpoch does not sync, and does not fail on a full disk, where a leader
+// must still serve reads. Recovery finds the epochs after the recovery point
+// in the batches, and that point moves only with a durable copy of the file.
+func (l *Log) beginEpoch(epoch int32) {
+	if epoch == l.epochs.latest() {
+		return
+	}
+	l.mu.Lock()
+	l.epochs = l.epochs.with(epoch, l.end.Offset)
+	l.mu.Unlock()
+	if err := l.saveEpochs(unsynced); err != nil {
+		_ = l.storageError(err)
+	}
+}
+
+func (l *Log) saveEpochs(durable durability) error {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	e, _ := l.epochsAndEnd()
+	return l.replaceLocked(filepath.Join(l.dir, epochsName), e.encode(), durable)
+}
+
+func (l *Log) epochsAndEnd() (epochs, int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs, l.end.Offset
+}
+
+// LatestEpoch returns the newest leader epoch, or kafka.NoEpoch.
+func (l *Log) LatestEpoch() int32 {
+	e, _ := l.epochsAndEnd()
+	return e.latest()
+}
+
+// EpochAt returns the leader epoch that offset belongs to, or kafka.NoEpoch.
+func (l *Log) EpochAt(offset int64) int32 {
+	e, _ := l.epochsAndEnd()
+	return e.at(offset)
+}
+
+// EpochEnd answers OffsetForLeaderEpoch: the greatest known epoch that is not
+// above the one asked for, and where it ends. An epoch older than all known
+// ones ends where they start. A future one, or kafka.NoEpoch, gives -1 and -1.
+func (l *Log) EpochEnd(epoch int32) (found int32, end int64) {
+	e, logEnd := l.epochsAndEnd()
+	next := sort.Search(len(e), func(i int) bool { return e[i].epoch > epoch })
+	switch {
+	case epoch < 0 || epoch > e.latest():
+		return kafka.NoEpoch, kafka.NoOffset
+	case next == len(e):
+		return epoch, logEnd
+	case next == 0:
+		return epoch, e[0].start
+	}
+	return e[next-1].epoch, e[next].start
+}

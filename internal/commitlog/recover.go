@@ -1,0 +1,216 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// recovery makes a log's state agree with its .log files. Until it is done
+// nobody else knows of the log, so it needs no locks.
+type recovery struct {
+	*Log
+	// checkpointed is the recovery point that the last run recorded.
+	checkpointed int64
+	// The producers and the epochs still lack the batches from these offsets on.
+	producersFrom, epochsFrom int64
+}
+
+func (l *Log) recover(recoveryPoint int64, closedCleanly bool) error {
+	r := &recovery{Log: l, checkpointed: recoveryPoint}
+	// The first `whole` segments are trusted, and hold the offsets below `trusted`.
+	whole := holding(l.segments, recoveryPoint)
+	trusted := l.segments[whole].base
+	if closedCleanly && r.endsAt(recoveryPoint) {
+		whole, trusted = len(l.segments), recoveryPoint
+	}
+	l.end.Offset, l.synced, l.recoveryPoint, l.debts.countFrom = trusted, trusted, trusted, trusted
+	l.syncFrom = l.segments[min(whole, len(l.segments)-1)].base
+	l.creationSynced = trusted > l.segments[0].base
+
+	stored, err := r.loadEpochs(trusted)
+	if err != nil {
+		return err
+	}
+	if r.producersFrom, err = l.loadSnapshot(); err != nil {
+		return err
+	}
+	if err := r.replay(whole, trusted); err != nil {
+		return err
+	}
+	if whole < len(l.segments) {
+		if err := r.rescan(whole); err != nil {
+			return err
+		}
+		r.refreshIndexFiles()
+	}
+	if r.producersFrom > l.end.Offset {
+		if err := r.rewindProducers(); err != nil {
+			return err
+		}
+	}
+	return r.correctEpochs(stored)
+}
+
+// correctEpochs makes the file agree with the epochs that the log holds.
+func (r *recovery) correctEpochs(stored epochs) error {
+	// An epoch in which nothing was written is in the file alone.
+	if n := len(stored); n > 0 && stored[n-1].start == r.end.Offset && slices.Equal(stored[:n-1], r.epochs) {
+		r.epochs = stored
+	}
+	if slices.Equal(stored, r.epochs) {
+		return nil
+	}
+	// Entries for lost records would look sound again once the log had grown past them.
+	err := r.saveEpochs(durably)
+	if err == nil {
+		err = r.store.disk.SyncDir(r.dir)
+	}
+	if vfs.IsFull(err) && !errors.Is(err, vfs.ErrSync) {
+		return removeIfPresent(r.store.disk, filepath.Join(r.dir, epochsName))
+	}
+	return err
+}
+
+// refreshIndexFiles leaves no entry on disk that points past the log's end.
+// That is for outside tools: the log itself uses the index in memory.
+func (r *recovery) refreshIndexFiles() {
+	s := r.active()
+	for suffix, entries := range map[string][]byte{indexSuffix: s.index.offsets, timeIndexSuffix: s.index.times} {
+		if info, err := r.store.disk.Stat(s.path(suffix)); err != nil || info.Size() > 0 || len(entries) > 0 {
+			_ = r.replace(s.path(suffix), entries, unsynced)
+		}
+	}
+}
+
+// endsAt reports whether the active segment is as Close left it, at this offset.
+func (r *recovery) endsAt(offset int64) bool {
+	s := r.active()
+	return s.loadSummary() == nil && s.index.next == offset
+}
+
+// loadEpochs keeps the stored epochs of the trusted segments, if they fit
+// those. It returns all that the file holds.
+func (r *recovery) loadEpochs(trusted int64) (epochs, error) {
+	path := filepath.Join(r.dir, epochsName)
+	content, err := readIfPresent(r.store.disk, path)
+	if err != nil {
+		return nil, err
+	}
+	stored, ok := parseEpochs(content)
+	start := r.segments[0].base
+	if trusted > start {
+		// A stale copy of the file lacks the epoch of the last batch.
+		last, err := r.segments[holding(r.segments, trusted-1)].summarize()
+		ok = ok && len(stored) > 0 && stored[0].start <= start && (err != nil || last.lastEpoch == stored.at(trusted-1))
+		if !ok {
+			r.store.log.Warn("rebuilding missing or damaged leader epochs from the log", zap.String("file", path))
+		}
+	}
+	if r.epochsFrom = start; ok {
+		r.epochs, r.epochsFrom = stored.below(trusted), trusted
+	}
+	return stored, nil
+}
+
+func (r *recovery) apply(header record.Batch) {
+	if header.BaseOffset() >= r.producersFrom {
+		r.producers.Apply(header)
+	}
+	if header.BaseOffset() >= r.epochsFrom {
+		r.epochs = r.epochs.with(header.LeaderEpoch(), header.BaseOffset())
+	}
+}
+
+// replay reads from the first `count` segments, which end at offset `until`,
+// the headers that the producers and the epochs lack.
+func (r *recovery) replay(count int, until int64) error {
+	from := min(r.producersFrom, r.epochsFrom)
+	if from >= until {
+		return nil
+	}
+	v := r.view()
+	for i := holding(r.segments, from); i < count; i++ {
+		err := r.scanSegment(r.segments[i], v.sizeOf(i), headersOnly, r.apply)
+		if _, isDamage := errors.AsType[*damageError](err); isDamage {
+			// These records were durable and those after them are sound, so nothing is cut.
+			r.store.log.Error("a sealed segment is damaged, and cannot be read from there on", zap.Error(err))
+		} else if err != nil {
+			return err
+		}
+	}
+	if r.producersFrom < until && r.recoveryPoint > r.active().base {
+		// No rescan follows. Have Close write the snapshot that was lacking.
+		r.changed = r.active().pinIndex() == nil
+	}
+	return nil
+}
+
+func (r *recovery) scanSegment(s *segment, size int64, verify thoroughness, visit func(record.Batch)) error {
+	if size == 0 {
+		return nil
+	}
+	file, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	return s.scan(file, size, verify, visit)
+}
+
+// rescan checks every batch from segment `first` on, and ends the log before
+// the first bad one or the first gap between segments.
+func (r *recovery) rescan(first int) error {
+	for i := first; i < len(r.segments); i++ {
+		s := r.segments[i]
+		if s.base != r.end.Offset {
+			return r.cutSegments(i, fmt.Errorf("the segment before it ends at offset %d", r.end.Offset))
+		}
+		if i > first {
+			if r.rolled = r.takeSnapshot(); r.producersFrom > s.base {
+				r.rolled.content = nil
+			}
+		}
+		size := s.index.size
+		s.index = newIndex(s.base)
+		err := r.scanSegment(s, size, withCRCs, func(header record.Batch) {
+			s.index.add(header, r.settings.IndexIntervalBytes)
+			r.apply(header)
+		})
+		r.end = Position{Offset: s.index.next, at: s.start + s.index.size}
+		r.changed = r.changed || r.end.at > 0
+		if damage, ok := errors.AsType[*damageError](err); ok {
+			if err := r.cutSegments(i+1, errors.New("an earlier segment is damaged")); err != nil {
+				return err
+			}
+			return r.cutTail(s, size, damage)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rewindProducers starts again from a snapshot that is not beyond the log's end.
+func (r *recovery) rewindProducers() (err error) {
+	// The summary that was written with that snapshot is as wrong.
+	if err := removeIfPresent(r.store.disk, r.active().path(summarySuffix)); err != nil {
+		return err
+	}
+	if err := r.removeSnapshotsAbove(r.end.Offset); err != nil {
+		return err
+	}
+	if r.producersFrom, err = r.loadSnapshot(); err != nil {
+		return err
+	}
+	r.epochsFrom = math.MaxInt64
+	return r.replay(len(r.segments), r.end.Offset)
+}

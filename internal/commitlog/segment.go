@@ -1,0 +1,148 @@
+package commitlog
+
+import (
+	"container/list"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// segment is one .log file and its indexes. The file is opened, and the
+// indexes are mapped, on demand; both stay while someone holds a reference.
+type segment struct {
+	log      *Log
+	base     int64
+	start    int64 // the Position.at of its first byte
+	openedMs int64 // stands in for its age if its records have no time
+
+	mu         sync.Mutex
+	file       vfs.File
+	references int
+	used       bool // since openFiles last looked
+	retired    bool
+	place      *list.Element // in openFiles, whose lock guards it
+
+	// indexMu is held for a search or to add an entry, and across the I/O of
+	// loading the index. The log's writer reads a pinned index without it.
+	indexMu sync.Mutex
+	index   index
+}
+
+func (l *Log) newSegment(base, start, size int64) *segment {
+	s := &segment{log: l, base: base, start: start, openedMs: time.Now().UnixMilli()}
+	s.index.size = size
+	if size == 0 {
+		s.index = newIndex(base)
+	}
+	return s
+}
+
+func (s *segment) path(suffix string) string { return s.log.path(s.base, suffix) }
+
+// acquire returns the open .log file, which stays valid until Release.
+func (s *segment) acquire() (vfs.File, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.retired {
+		return nil, errClosed
+	}
+	if s.file == nil {
+		file, err := s.log.store.disk.OpenFile(s.path(logSuffix), os.O_RDWR)
+		if err != nil {
+			return nil, err
+		}
+		s.file = file
+		s.log.store.files.add(s)
+	}
+	s.references++
+	s.used = true
+	return s.file, nil
+}
+
+// Release gives back one reference.
+func (s *segment) Release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.references--
+	s.closeIfRetired()
+}
+
+// retire refuses new references. The file closes with the last of the old ones.
+func (s *segment) retire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired = true
+	s.closeIfRetired()
+}
+
+func (s *segment) closeIfRetired() {
+	if s.retired && s.references == 0 && s.file != nil {
+		s.log.store.files.remove(s)
+		s.closeFiles()
+	}
+}
+
+// closeFiles needs s.mu, and that nobody holds a reference.
+func (s *segment) closeFiles() {
+	// Whether the bytes reached the disk is for a sync to say, through any descriptor.
+	_ = s.file.Close()
+	s.file = nil
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	if !s.index.pinned {
+		s.index.unload()
+	}
+}
+
+// openFiles keeps the number of open segments near a limit, by closing those
+// that have not been used for the longest. Using an open segment only sets a
+// flag in it, so that partitions do not contend here.
+type openFiles struct {
+	limit int
+	gauge prometheus.Gauge
+
+	mu    sync.Mutex
+	queue list.List
+}
+
+// add records a segment that has just been opened, and makes room for it.
+func (o *openFiles) add(opened *segment) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	// The first round may do no more than clear every flag.
+	for tries := 2 * o.queue.Len(); tries > 0 && o.queue.Len() >= o.limit; tries-- {
+		oldest := o.queue.Front()
+		if oldest.Value.(*segment).closeIfIdle() {
+			o.queue.Remove(oldest)
+		} else {
+			o.queue.MoveToBack(oldest)
+		}
+	}
+	opened.place = o.queue.PushBack(opened)
+	o.gauge.Set(float64(o.queue.Len()))
+}
+
+func (o *openFiles) remove(s *segment) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.queue.Remove(s.place)
+	o.gauge.Set(float64(o.queue.Len()))
+}
+
+func (s *segment) closeIfIdle() bool {
+	// Whoever holds the lock may be waiting for that of openFiles.
+	if !s.mu.TryLock() {
+		return false
+	}
+	defer s.mu.Unlock()
+	if s.references > 0 || s.used {
+		s.used = false
+		return false
+	}
+	s.closeFiles()
+	return true
+}

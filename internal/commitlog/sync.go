@@ -1,0 +1,177 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// debts tracks the syncs that flush.messages asks for.
+type debts struct {
+	// countFrom is the offset from which records count towards the next debt.
+	countFrom int64
+	// paying is the first debt that the sync in progress covers, and waiting
+	// the first that it does not.
+	paying, waiting debt
+}
+
+// debt is the start of a batch that owes a sync.
+type debt struct {
+	start Position
+	owed  bool
+}
+
+// incur reports whether the batch from start to end owes a sync.
+func (d *debts) incur(start Position, end, flushMessages int64) bool {
+	if flushMessages <= 0 || end-d.countFrom < flushMessages {
+		return false
+	}
+	d.countFrom = end
+	if !d.waiting.owed {
+		d.waiting = debt{start: start, owed: true}
+	}
+	return true
+}
+
+// beginPaying notes that a sync of all offsets below end begins. If the last
+// one could not be tried, its debt is still the first.
+func (d *debts) beginPaying(end int64) {
+	if !d.paying.owed {
+		d.paying = d.waiting
+	}
+	d.waiting, d.countFrom = debt{}, end
+}
+
+// Settled returns how much of the log may count towards the high watermark:
+// all of it, or what precedes the first batch whose owed sync is not done.
+func (l *Log) Settled() Position {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.debts.paying.owed:
+		return l.debts.paying.start
+	case l.debts.waiting.owed:
+		return l.debts.waiting.start
+	}
+	return l.end
+}
+
+// Sync makes the offsets below through durable, with all that is needed to
+// find them. Concurrent callers share one sync.
+func (l *Log) Sync(through int64) error {
+	if done, err := l.isSynced(through); done || err != nil {
+		return err
+	}
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	if done, err := l.isSynced(through); done || err != nil {
+		return err
+	}
+	return l.syncAll()
+}
+
+func (l *Log) isSynced(through int64) (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if min(through, l.end.Offset) <= l.synced {
+		return true, nil
+	}
+	return false, l.refusal
+}
+
+// syncAll needs syncMu.
+func (l *Log) syncAll() error {
+	l.mu.Lock()
+	segments, end := l.segments, l.end.Offset
+	l.debts.beginPaying(end)
+	l.mu.Unlock()
+
+	began := time.Now()
+	if err := l.syncFiles(segments); err != nil {
+		return l.writeError(err)
+	}
+	l.store.metrics.syncSeconds.Observe(time.Since(began).Seconds())
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.synced, l.debts.paying = end, debt{}
+	if l.synced == l.end.Offset {
+		l.stopFlushTimer()
+	}
+	return nil
+}
+
+func (l *Log) syncFiles(segments []*segment) error {
+	for _, s := range segments[holding(segments, l.syncFrom):] {
+		file, err := s.acquire()
+		if err != nil {
+			return err
+		}
+		err = file.Sync()
+		s.Release()
+		if err != nil {
+			return err
+		}
+		l.syncFrom = s.base
+	}
+	disk := l.store.disk
+	if !l.creationSynced {
+		if err := syncFile(disk, filepath.Join(l.dir, metadataName)); err != nil {
+			return err
+		}
+		if err := disk.SyncDir(filepath.Dir(l.dir)); err != nil {
+			return err
+		}
+		l.creationSynced = true
+	}
+	if l.namesSynced != l.syncFrom {
+		if err := disk.SyncDir(l.dir); err != nil {
+			return err
+		}
+		l.namesSynced = l.syncFrom
+	}
+	return nil
+}
+
+// writeError is storageError for work that syncs. After a failed sync the
+// kernel may have dropped the pages, and another would succeed without them.
+func (l *Log) writeError(err error) error {
+	refusal := l.storageError(err)
+	if errors.Is(err, vfs.ErrSync) {
+		l.mu.Lock()
+		l.refusal = refusal
+		l.mu.Unlock()
+		l.store.fatal(fmt.Errorf("records in %s may not be on the disk: %w", l.dir, err))
+	}
+	return refusal
+}
+
+// startFlushTimer starts flush.ms running if there are unsynced records. It
+// needs appendMu and mu.
+func (l *Log) startFlushTimer() {
+	const neverMs = int64(math.MaxInt64 / time.Millisecond)
+	if l.flushTimer != nil || l.settings.FlushMs >= neverMs || l.synced == l.end.Offset || l.refusal != nil {
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(time.Duration(l.settings.FlushMs)*time.Millisecond, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.flushTimer == timer {
+			l.flushTimer, l.flushDue = nil, true
+			l.store.schedule(l)
+		}
+	})
+	l.flushTimer = timer
+}
+
+func (l *Log) stopFlushTimer() {
+	if l.flushTimer != nil {
+		l.flushTimer.Stop()
+		l.flushTimer = nil
+	}
+}

@@ -1,0 +1,175 @@
+package logdir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// checkpointKind is one of the files that hold an offset for each partition.
+type checkpointKind int
+
+const (
+	recoveryPoints checkpointKind = iota
+	startOffsets
+	highWatermarks
+	checkpointKinds
+)
+
+func (k checkpointKind) fileName() string {
+	return [...]string{"recovery-point-offset-checkpoint", "log-start-offset-checkpoint", "replication-offset-checkpoint"}[k]
+}
+
+func (k checkpointKind) field(c *commitlog.Checkpoint) *int64 {
+	return [...]*int64{&c.RecoveryPoint, &c.StartOffset, &c.HighWatermark}[k]
+}
+
+// offsets is the content of a checkpoint file.
+type offsets map[kafka.TopicPartition]int64
+
+// checkpointFile is what a file holds, so that it is written only to change it.
+type checkpointFile struct {
+	offsets offsets
+	// sound is false if the file is missing or garbled, or a write has failed.
+	sound bool
+	// doubtful means that a write has failed, and may have changed the file.
+	doubtful bool
+}
+
+func sortedPartitions[V any](m map[kafka.TopicPartition]V) []kafka.TopicPartition {
+	return slices.SortedFunc(maps.Keys(m), func(a, b kafka.TopicPartition) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+}
+
+// encode gives a version, a count and the entries.
+func (o offsets) encode() []byte {
+	content := fmt.Appendf(nil, "0\n%d\n", len(o))
+	for _, tp := range sortedPartitions(o) {
+		content = fmt.Appendf(content, "%s %d %d\n", tp.Topic, tp.Partition, o[tp])
+	}
+	return content
+}
+
+func parseOffsets(content []byte) (offsets, bool) {
+	text, whole := strings.CutSuffix(string(content), "\n")
+	lines := strings.Split(text, "\n")
+	if !whole || len(lines) < 2 || lines[0] != "0" || lines[1] != strconv.Itoa(len(lines)-2) {
+		return nil, false
+	}
+	parsed := make(offsets, len(lines)-2)
+	for _, line := range lines[2:] {
+		fields := strings.Split(line, " ")
+		if len(fields) != 3 {
+			return nil, false
+		}
+		partition, partitionErr := strconv.ParseUint(fields[1], 10, 31)
+		offset, offsetErr := strconv.ParseUint(fields[2], 10, 63)
+		if partitionErr != nil || offsetErr != nil {
+			return nil, false
+		}
+		parsed[kafka.TopicPartition{Topic: fields[0], Partition: int32(partition)}] = int64(offset)
+	}
+	return parsed, true
+}
+
+func (d *Dirs) loadCheckpoints(dir *directory) error {
+	for kind := range checkpointKinds {
+		path, file := dir.join(kind.fileName()), &dir.checkpoints[kind]
+		content, err := vfs.ReadFile(d.options.Disk, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if file.offsets, file.sound = parseOffsets(content); !file.sound {
+			d.options.Log.Warn("ignoring a damaged checkpoint, which will be written anew", zap.String("file", path))
+		}
+	}
+	return nil
+}
+
+// recorded returns what the files hold for a partition. It is not certain
+// after a failed write.
+func (dir *directory) recorded(tp kafka.TopicPartition) (c commitlog.Checkpoint, certain bool) {
+	dir.checkpointMu.Lock()
+	defer dir.checkpointMu.Unlock()
+	certain = true
+	for kind := range checkpointKinds {
+		*kind.field(&c) = dir.checkpoints[kind].offsets[tp]
+		certain = certain && !dir.checkpoints[kind].doubtful
+	}
+	return c, certain
+}
+
+// saveCheckpoints durably writes the files that are out of date. A partition
+// that has not been opened keeps its entries; one that is gone loses them.
+func (d *Dirs) saveCheckpoints(dir *directory) error {
+	dir.checkpointMu.Lock()
+	defer dir.checkpointMu.Unlock()
+	d.mu.Lock()
+	partitions := maps.Clone(dir.partitions)
+	d.mu.Unlock()
+
+	for kind := range checkpointKinds {
+		file, current := &dir.checkpoints[kind], make(offsets, len(partitions))
+		for tp, log := range partitions {
+			offset, present := file.offsets[tp]
+			if log != nil {
+				offset = max(*kind.field(new(log.Checkpoint())), 0)
+				present = offset > 0 || kind != startOffsets
+			}
+			if present {
+				current[tp] = offset
+			}
+		}
+		if file.sound && maps.Equal(current, file.offsets) {
+			continue
+		}
+		if err := vfs.ReplaceFile(d.options.Disk, dir.join(kind.fileName()), current.encode()); err != nil {
+			file.sound, file.doubtful = false, true
+			return d.checkSync(fmt.Errorf("write the checkpoints of %q: %w", dir.path, err))
+		}
+		*file = checkpointFile{offsets: current, sound: true}
+	}
+	return nil
+}
+
+func (d *Dirs) checkpointPeriodically() {
+	ticker := time.NewTicker(d.options.CheckpointInterval)
+	defer ticker.Stop()
+	failing := make([]bool, len(d.data))
+	for {
+		select {
+		case <-d.stop:
+			return
+		case <-ticker.C:
+		}
+		for _, log := range d.openLogs() {
+			log.ResumeWork()
+		}
+		for i, dir := range d.data {
+			err := d.saveCheckpoints(dir)
+			if errors.Is(err, vfs.ErrSync) {
+				return
+			}
+			if err != nil && !failing[i] {
+				d.options.Log.Error("cannot write checkpoints, and will keep trying", zap.Error(err))
+			}
+			failing[i] = err != nil
+		}
+	}
+}
