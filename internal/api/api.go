@@ -1,0 +1,110 @@
+// Package api answers Kafka's requests. routes.go is the one table of what is
+// served, and each request has a file that turns it into calls on the packages
+// below and their results into a response.
+//
+// It promises that whatever ApiVersions lists works, and that nothing else is let in.
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/broker"
+	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/coordinator"
+	"github.com/tidemark-broker/tidemark/internal/fetch"
+	"github.com/tidemark-broker/tidemark/internal/membership"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/server"
+	"github.com/tidemark-broker/tidemark/internal/txnlink"
+	"github.com/tidemark-broker/tidemark/internal/wire"
+)
+
+// Options names the parts of a node that requests reach.
+type Options struct {
+	Config      *config.Node
+	Broker      *broker.Broker
+	Partitions  *partition.Manager
+	Fetches     *fetch.Service
+	Groups      *coordinator.Groups
+	Member      *membership.Member
+	ProducerIDs *txnlink.ProducerIDs
+	// Refusals is a rate-limited logger, for errors that clients tend to swallow.
+	Refusals *zap.Logger
+	Metrics  prometheus.Registerer
+}
+
+// API implements server.Handler.
+type API struct {
+	Options
+	// endpoints is indexed by API key, with nil for what is not served.
+	endpoints []*endpoint
+}
+
+// endpoint is a route at work in one node.
+type endpoint struct {
+	route
+	seconds prometheus.Observer
+}
+
+// New returns the handler for all of a node's listeners.
+func New(options Options) *API {
+	seconds := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "tidemark_request_duration_seconds",
+		Help:    "Time from reading a request to having its answer, long polls included.",
+		Buckets: prometheus.ExponentialBuckets(25e-6, 4, 10),
+	}, []string{"api"})
+	options.Metrics.MustRegister(seconds)
+
+	a := &API{Options: options, endpoints: make([]*endpoint, kmsg.MaxKey+1)}
+	for _, r := range routes() {
+		a.endpoints[r.key] = &endpoint{route: r, seconds: seconds.WithLabelValues(r.key.Name())}
+	}
+	return a
+}
+
+// Admit implements server.Handler.
+func (a *API) Admit(listener string, key, version int16) (server.Policy, error) {
+	if key < 0 || int(key) >= len(a.endpoints) {
+		return server.Policy{}, fmt.Errorf("API key %d is unknown", key)
+	}
+	e := a.endpoints[key]
+	switch {
+	case e == nil:
+		return server.Policy{}, fmt.Errorf("%s (API key %d) is not supported", kmsg.NameForKey(key), key)
+	case e.listeners&a.kindOf(listener) == 0:
+		return server.Policy{}, fmt.Errorf("%s is not served on listener %s", e.key.Name(), listener)
+	case e.key != kmsg.ApiVersions && !e.serves(version):
+		// ApiVersions answers any version, to say which ones it knows.
+		return server.Policy{}, fmt.Errorf("%s version %d is not supported, only %d to %d", e.key.Name(), version, e.oldest, e.newest)
+	}
+	return e.policy, nil
+}
+
+func (a *API) kindOf(listener string) listenerKind {
+	if slices.ContainsFunc(a.Config.ControllerListeners, func(l config.Listener) bool { return l.Name == listener }) {
+		return controllers
+	}
+	return clients
+}
+
+// Handle implements server.Handler.
+func (a *API) Handle(ctx context.Context, request *server.Request, out *wire.Response) (server.Later, error) {
+	e := a.endpoints[request.Key]
+	began := time.Now()
+	later, err := e.serve(a, call{ctx: ctx, clientID: request.ClientID, client: request.Client}, request, out)
+	if later == nil {
+		e.seconds.Observe(time.Since(began).Seconds())
+		return nil, err
+	}
+	return func(ctx context.Context, out *wire.Response) error {
+		defer func() { e.seconds.Observe(time.Since(began).Seconds()) }()
+		return later(ctx, out)
+	}, err
+}

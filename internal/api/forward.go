@@ -1,0 +1,36 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// adminWrite is a request that says how long the controller may take.
+type adminWrite interface {
+	kmsg.Request
+	kmsg.TimeoutRequest
+}
+
+// forward has the controller carry out an admin write within the request's
+// timeout. If that fails as a whole, refuse spells the error for each item.
+// As on Kafka, a request that allows no time does nothing.
+func forward[Request adminWrite, Response kmsg.Response](
+	a *API, c call, request Request, refuse func(Request, error) Response,
+) Response {
+	err := kafka.RequestTimedOut.Errorf("The request's timeout is %d ms, so it was not tried.", request.Timeout())
+	if request.Timeout() > 0 {
+		ctx, cancel := context.WithTimeout(c.ctx, time.Duration(request.Timeout())*time.Millisecond)
+		defer cancel()
+		var response kmsg.Response
+		if response, err = a.Member.Forward(ctx, request); err == nil {
+			return response.(Response)
+		}
+	}
+	a.logRefusal(c, "an admin request did not complete", err, zap.String("api", kmsg.NameForKey(request.Key())))
+	return refuse(request, err)
+}

@@ -1,0 +1,43 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/group"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// classicGroupType is the type of the groups that JoinGroup and SyncGroup serve.
+const classicGroupType = "classic"
+
+func (a *API) listGroups(c call, request *kmsg.ListGroupsRequest) kmsg.Response {
+	response := kmsg.NewPtrListGroupsResponse()
+	summaries, err := a.Groups.List(c.ctx)
+	response.ErrorCode = kafka.WireCode(err)
+	if !filterAdmits(request.TypesFilter, classicGroupType) {
+		return response
+	}
+	admitted := map[group.Phase]bool{}
+	for _, phase := range []group.Phase{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
+		admitted[phase] = filterAdmits(request.StatesFilter, string(phase))
+	}
+	for _, g := range summaries {
+		if admitted[g.Phase] {
+			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{
+				Group: g.ID, ProtocolType: g.ProtocolType, GroupState: string(g.Phase), GroupType: classicGroupType,
+			})
+		}
+	}
+	slices.SortFunc(response.Groups, func(a, b kmsg.ListGroupsResponseGroup) int { return strings.Compare(a.Group, b.Group) })
+	return response
+}
+
+// filterAdmits reports whether a filter is empty or names value, in any case.
+func filterAdmits(filter []string, value string) bool {
+	return len(filter) == 0 || slices.ContainsFunc(filter, func(name string) bool {
+		return strings.EqualFold(strings.TrimSpace(name), value)
+	})
+}

@@ -1,0 +1,182 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/server"
+	"github.com/tidemark-broker/tidemark/internal/wire"
+)
+
+// What a producer waits for.
+const (
+	acksNone   = 0
+	acksLeader = 1
+	acksAll    = -1
+)
+
+// keptProducePartitions caps the scratch space that a connection keeps between requests.
+const keptProducePartitions = 64
+
+// produceScratch is reused by a connection's requests, so that they allocate nothing.
+type produceScratch struct {
+	request  wire.ProduceRequest
+	response wire.ProduceResponse
+}
+
+// pendingWrite is an appended batch that can't be acknowledged yet.
+type pendingWrite struct {
+	// result is the batch's place in the response.
+	result    int
+	partition *partition.Partition
+	receipt   partition.Receipt
+}
+
+func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.Later, error) {
+	scratch, ok := c.client.State.(*produceScratch)
+	if !ok {
+		scratch = &produceScratch{}
+		c.client.State = scratch
+	}
+	defer scratch.reset()
+	version, request, response := raw.Version, &scratch.request, &scratch.response
+	if err := request.Decode(version, raw.Body); err != nil {
+		return nil, malformed(raw, err)
+	}
+
+	pending := a.appendAll(c, version, request, response)
+	acks := request.Acks
+	switch {
+	case acks == acksNone:
+		a.awaitAll(c.ctx, c, version, acks, pending, response)
+		return nil, firstFailure(response)
+	case len(pending) == 0:
+		out.EncodeProduce(version, response)
+		return nil, nil
+	}
+	kept := &wire.ProduceResponse{Partitions: slices.Clone(response.Partitions), Brokers: response.Brokers}
+	deadline := time.Now().Add(time.Duration(request.TimeoutMs) * time.Millisecond)
+	return func(ctx context.Context, out *wire.Response) error {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		a.awaitAll(ctx, c, version, acks, pending, kept)
+		out.EncodeProduce(version, kept)
+		return nil
+	}, nil
+}
+
+// reset lets go of the request's buffer, and of anything that an unusual request made large.
+func (s *produceScratch) reset() {
+	if cap(s.request.Partitions) > keptProducePartitions {
+		*s = produceScratch{}
+		return
+	}
+	clear(s.request.Partitions)
+	clear(s.response.Partitions)
+	s.response = wire.ProduceResponse{Partitions: s.response.Partitions[:0]}
+}
+
+// appendAll gives each partition its result, and returns the writes that must still wait.
+func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, response *wire.ProduceResponse) (pending []pendingWrite) {
+	var topic string
+	for i := range request.Partitions {
+		asked := &request.Partitions[i]
+		p, receipt, err := a.appendOne(version, request, asked)
+		if p != nil {
+			topic = p.Name().Topic
+		} else if topic != string(asked.Topic) {
+			topic = string(asked.Topic)
+		}
+		response.Partitions = append(response.Partitions, wire.ProduceResult{
+			Topic: topic, TopicID: asked.TopicID, Partition: asked.Partition,
+			BaseOffset: receipt.BaseOffset, LogAppendTime: receipt.LogAppendTime, LogStartOffset: receipt.LogStartOffset,
+			LeaderID: kafka.NoNode, LeaderEpoch: kafka.NoEpoch,
+		})
+		switch {
+		case err != nil:
+			a.failWrite(c, version, response, i, err)
+		case mustWait(request.Acks, p, receipt):
+			pending = append(pending, pendingWrite{result: i, partition: p, receipt: receipt})
+		}
+	}
+	return pending
+}
+
+func (a *API) appendOne(version int16, request *wire.ProduceRequest, asked *wire.ProducePartition) (p *partition.Partition, receipt partition.Receipt, err error) {
+	if version >= 13 {
+		p, err = a.Partitions.ByID(asked.TopicID, asked.Partition)
+	} else {
+		p, err = a.Partitions.ByName(string(asked.Topic), asked.Partition)
+	}
+	switch {
+	case err != nil:
+	case request.Acks < acksAll || request.Acks > acksLeader:
+		err = kafka.InvalidRequiredAcks.Errorf("acks must be 0, 1 or -1, not %d.", request.Acks)
+	case kafka.IsInternalTopic(p.Name().Topic):
+		err = kafka.InvalidTopic.Errorf("Clients cannot write to the internal topic %s.", p.Name().Topic)
+	default:
+		receipt, err = p.Append(partition.Write{Records: asked.Records, AllReplicas: request.Acks == acksAll, RefuseZstd: version < 7})
+	}
+	return p, receipt, err
+}
+
+func mustWait(acks int16, p *partition.Partition, receipt partition.Receipt) bool {
+	if receipt.OwesSync || acks != acksAll {
+		return receipt.OwesSync
+	}
+	done, err := p.Replicated(receipt.End, receipt.LeaderEpoch)
+	return !done || err != nil
+}
+
+func (a *API) awaitAll(ctx context.Context, c call, version, acks int16, pending []pendingWrite, response *wire.ProduceResponse) {
+	for _, w := range pending {
+		var err error
+		if acks == acksAll {
+			err = w.partition.AwaitReplicated(ctx, w.receipt.End, w.receipt.LeaderEpoch)
+		} else {
+			err = w.partition.Settle(w.receipt.End)
+		}
+		if err != nil {
+			a.failWrite(c, version, response, w.result, err)
+		}
+	}
+}
+
+func (a *API) failWrite(c call, version int16, response *wire.ProduceResponse, index int, err error) {
+	result := &response.Partitions[index]
+	a.logRefusal(c, "refused a write", err, zap.String("topic", result.Topic), zap.Int32("partition", result.Partition))
+
+	result.ErrorCode, result.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)
+	result.BaseOffset, result.LogAppendTime, result.LogStartOffset = kafka.NoOffset, kafka.NoTimestamp, kafka.NoOffset
+	if faults, ok := errors.AsType[*record.RecordsError](err); ok {
+		for _, fault := range faults.Records {
+			result.RecordErrors = append(result.RecordErrors, wire.RecordError{Index: fault.Index, Message: fault.Message})
+		}
+	}
+	switch {
+	case version >= 10 && needsLeaderHint(result.ErrorCode):
+		result.LeaderID, result.LeaderEpoch = a.clusterFor(c).leaderHint(result.Topic, result.TopicID, result.Partition, &response.Brokers)
+	case version < 4 && result.ErrorCode == int16(kafka.StorageError):
+		// Older clients don't know that this code is worth a retry.
+		result.ErrorCode = int16(kafka.NotLeaderOrFollower)
+	}
+}
+
+// firstFailure gives a reason to close the connection, which is the only way
+// to tell an acks=0 producer that its metadata may be stale.
+func firstFailure(response *wire.ProduceResponse) error {
+	for i := range response.Partitions {
+		if result := &response.Partitions[i]; result.ErrorCode != 0 {
+			return fmt.Errorf("a write with acks=0 failed: %w", kafka.ErrorCode(result.ErrorCode))
+		}
+	}
+	return nil
+}

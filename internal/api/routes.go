@@ -1,0 +1,69 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/server"
+)
+
+// listenerKind is a set of the kinds of listener.
+type listenerKind uint8
+
+const (
+	clients listenerKind = 1 << iota
+	controllers
+)
+
+// route says how one API is served.
+type route struct {
+	key            kmsg.Key
+	oldest, newest int16
+	listeners      listenerKind
+	policy         server.Policy
+	serve          serveFunc
+}
+
+func (r *route) serves(version int16) bool { return version >= r.oldest && version <= r.newest }
+
+// routes lists every API that is served. ApiVersions is derived from it.
+func routes() []route {
+	// kmsg can decode a frame into a hundred times its size, so frames are
+	// capped at what an honest request of their kind can reach.
+	const amplification = 100
+	var (
+		small   = server.Policy{MaxBytes: 128 << 10, Amplification: amplification}
+		listing = server.Policy{MaxBytes: 2 << 20, Amplification: amplification}
+		members = server.Policy{MaxBytes: 4 << 20, Amplification: amplification}
+		records = server.Policy{Pipelined: true}
+	)
+	return []route{
+		{kmsg.ApiVersions, 0, 5, clients | controllers, small, (*API).apiVersions},
+		{kmsg.Metadata, 0, 13, clients, listing, mayWait((*API).metadata)},
+		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
+		{kmsg.DescribeTopicPartitions, 0, 0, clients, listing, answer((*API).describeTopicPartitions)},
+		{kmsg.DescribeConfigs, 0, 4, clients, listing, answer((*API).describeConfigs)},
+
+		{kmsg.CreateTopics, 0, 7, clients, listing, answer((*API).createTopics)},
+		{kmsg.DeleteTopics, 0, 6, clients, listing, answer((*API).deleteTopics)},
+		{kmsg.CreatePartitions, 0, 3, clients, listing, answer((*API).createPartitions)},
+		{kmsg.ListPartitionReassignments, 0, 0, clients, listing, answer((*API).listPartitionReassignments)},
+
+		{kmsg.Produce, 3, 13, clients, records, (*API).produce},
+		{kmsg.Fetch, 4, 18, clients, listing, (*API).fetch},
+		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets)},
+		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch)},
+		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID)},
+
+		{kmsg.FindCoordinator, 0, 6, clients, listing, mayWait((*API).findCoordinator)},
+		{kmsg.JoinGroup, 0, 9, clients, members, mayWait((*API).joinGroup)},
+		{kmsg.SyncGroup, 0, 5, clients, members, mayWait((*API).syncGroup)},
+		{kmsg.Heartbeat, 0, 4, clients, small, answer((*API).heartbeat)},
+		{kmsg.LeaveGroup, 0, 5, clients, listing, answer((*API).leaveGroup)},
+		{kmsg.OffsetCommit, 0, 10, clients, members, answer((*API).offsetCommit)},
+		{kmsg.OffsetFetch, 0, 10, clients, listing, answer((*API).offsetFetch)},
+		{kmsg.OffsetDelete, 0, 0, clients, listing, answer((*API).offsetDelete)},
+		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups)},
+		{kmsg.DescribeGroups, 0, 6, clients, listing, answer((*API).describeGroups)},
+		{kmsg.DeleteGroups, 0, 3, clients, listing, answer((*API).deleteGroups)},
+	}
+}

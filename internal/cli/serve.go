@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/node"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// maxSettingsBytes is far beyond any real file, and stops a wrong path from filling memory.
+const maxSettingsBytes = 4 << 20
+
+func serveCommand() *cobra.Command {
+	var overrides []string
+	command := &cobra.Command{
+		Use:   "serve [FILE]",
+		Short: "Run a node",
+		Long: "Run a node until SIGTERM or SIGINT.\n\n" +
+			"FILE is a Kafka server.properties. Without one, the node serves localhost:9092\n" +
+			"from ./data, with metrics and health checks on 127.0.0.1:9080.",
+		Example: "  tidemark serve\n" +
+			"  tidemark serve server.properties\n" +
+			"  tidemark serve --override log.dirs=/var/lib/tidemark --override num.partitions=6",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			settings, err := loadSettings(args, overrides)
+			if err != nil {
+				return err
+			}
+			return serve(command.Context(), settings, command.ErrOrStderr())
+		},
+	}
+	command.Flags().StringArrayVar(&overrides, "override", nil, "a setting as `key=value`, which wins over FILE; may be repeated")
+	return command
+}
+
+func loadSettings(args, overrides []string) (*config.Node, error) {
+	if len(args) == 0 {
+		return config.Load(nil, overrides)
+	}
+	file, err := os.Open(args[0])
+	if err != nil {
+		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxSettingsBytes+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
+	case len(content) > maxSettingsBytes:
+		return nil, fmt.Errorf("%s is over %d MiB; name a server.properties file", args[0], maxSettingsBytes>>20)
+	}
+	return config.Load(content, overrides)
+}
+
+func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
+	log, err := newLogger(settings, logs)
+	if err != nil {
+		return err
+	}
+	ctx, releaseSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer releaseSignals()
+
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	running, err := node.Start(ctx, node.Options{
+		Config:       settings,
+		Disk:         vfs.OS{},
+		Listen:       func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
+		Log:          log,
+		Metrics:      metrics,
+		MaxOpenFiles: openFileShare(),
+		Version:      version(),
+	})
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		log.Info("stopped before it was ready")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	select {
+	case <-ctx.Done():
+	case <-running.Failed():
+	}
+	// From here a second signal ends the process at once.
+	releaseSignals()
+	log.Info("stopping")
+	if err := running.Stop(); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// openFileShare gives segment files half of the descriptors, and leaves the rest to connections.
+func openFileShare() int {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return 0
+	}
+	return int(min(limit.Cur, 1<<20) / 2)
+}

@@ -1,0 +1,184 @@
+// Package fetch serves Fetch requests: their sessions, long polls and byte limits.
+//
+// A session looks only at partitions that have changed or still hold unread
+// data, so the idle ones cost a request nothing. A fetch without a session
+// runs on a session that lasts for that one request.
+package fetch
+
+import (
+	"container/list"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+)
+
+const (
+	// A request's session epoch either counts up from 1 or is one of these.
+	openingEpoch   = 0
+	noSessionEpoch = -1
+
+	firstVersionWithTopicIDs = 13
+
+	// cacheBytes bounds what all sessions together remember. Clients beyond it
+	// fetch without a session.
+	cacheBytes = 64 << 20
+	// evictableAfter is how long a session is safe from newcomers since its last use.
+	evictableAfter = 2 * time.Minute
+)
+
+// Partitions finds the partitions that a request names.
+type Partitions interface {
+	ByName(topic string, index int32) (*partition.Partition, error)
+	ByID(id kafka.UUID, index int32) (*partition.Partition, error)
+}
+
+// Service starts polls and keeps the sessions between them.
+type Service struct {
+	partitions Partitions
+	maxBytes   int
+	slots      int
+
+	// mu is never held together with a session's lock.
+	mu       sync.Mutex
+	sessions map[int32]*slot
+	// byLastUse holds every *slot, the least recently used first.
+	byLastUse list.List
+	bytes     int
+}
+
+// slot is the cache's record of one session.
+type slot struct {
+	id        int32
+	session   *session
+	nextEpoch int32
+	bytes     int
+	lastUse   time.Time
+	place     *list.Element
+}
+
+// NewService returns a service whose responses carry at most maxBytes of
+// records, and which keeps at most slots sessions.
+func NewService(partitions Partitions, maxBytes, slots int) *Service {
+	return &Service{partitions: partitions, maxBytes: maxBytes, slots: slots, sessions: map[int32]*slot{}}
+}
+
+// Start begins a request. The caller must end the poll with Collect. An error
+// is one of the session errors, which fail the request as a whole.
+func (s *Service) Start(request *kmsg.FetchRequest) (*Poll, error) {
+	poll := newPoll(request, s.maxBytes)
+	byID := request.Version >= firstVersionWithTopicIDs
+
+	if request.SessionEpoch == openingEpoch || request.SessionEpoch == noSessionEpoch {
+		s.end(request.SessionID)
+		poll.session = newSession(s.partitions, byID)
+		bytes := poll.session.update(request)
+		if request.SessionEpoch == openingEpoch {
+			poll.sessionID = s.keep(poll.session, bytes)
+		}
+		return poll, nil
+	}
+
+	resumed, err := s.resume(request.SessionID, request.SessionEpoch, byID)
+	if err != nil {
+		return nil, err
+	}
+	bytes := resumed.update(request)
+	switch {
+	case !s.resize(request.SessionID, bytes):
+		s.end(request.SessionID)
+		return nil, kafka.FetchSessionIDNotFound
+	case bytes == 0:
+		// The client has forgotten its last partition.
+		s.end(request.SessionID)
+	default:
+		poll.sessionID = request.SessionID
+	}
+	poll.session = resumed
+	return poll, nil
+}
+
+// keep gives a session an id, or returns 0 if there is no room for it.
+func (s *Service) keep(opened *session, bytes int) int32 {
+	var evicted []*session
+	defer func() {
+		for _, old := range evicted {
+			old.close()
+		}
+	}()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	for len(s.sessions) >= s.slots || s.bytes+bytes > cacheBytes {
+		oldest := s.byLastUse.Front()
+		if oldest == nil || time.Since(oldest.Value.(*slot).lastUse) < evictableAfter {
+			return 0
+		}
+		evicted = append(evicted, s.forget(oldest.Value.(*slot)))
+	}
+	kept := &slot{session: opened, nextEpoch: 1, bytes: bytes, lastUse: time.Now()}
+	// Random ids keep a client from resuming a stranger's session after a restart.
+	for kept.id == 0 || s.sessions[kept.id] != nil {
+		kept.id = rand.Int32()
+	}
+	kept.place = s.byLastUse.PushBack(kept)
+	s.sessions[kept.id] = kept
+	s.bytes += bytes
+	return kept.id
+}
+
+func (s *Service) resume(id, epoch int32, byID bool) (*session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := s.sessions[id]
+	switch {
+	case kept == nil:
+		return nil, kafka.FetchSessionIDNotFound
+	case epoch != kept.nextEpoch:
+		return nil, kafka.InvalidFetchSessionEpoch
+	case byID != kept.session.byID:
+		return nil, kafka.FetchSessionTopicIDError
+	}
+	kept.nextEpoch = epoch%math.MaxInt32 + 1
+	kept.lastUse = time.Now()
+	s.byLastUse.MoveToBack(kept.place)
+	return kept.session, nil
+}
+
+// resize records a session's new size, and reports whether it may stay.
+func (s *Service) resize(id int32, bytes int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := s.sessions[id]
+	if kept == nil {
+		return false
+	}
+	s.bytes += bytes - kept.bytes
+	kept.bytes = bytes
+	return s.bytes <= cacheBytes
+}
+
+// end closes a session, if there is one with that id.
+func (s *Service) end(id int32) {
+	s.mu.Lock()
+	kept := s.sessions[id]
+	if kept != nil {
+		s.forget(kept)
+	}
+	s.mu.Unlock()
+	if kept != nil {
+		kept.session.close()
+	}
+}
+
+func (s *Service) forget(kept *slot) *session {
+	delete(s.sessions, kept.id)
+	s.byLastUse.Remove(kept.place)
+	s.bytes -= kept.bytes
+	return kept.session
+}

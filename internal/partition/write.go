@@ -1,0 +1,182 @@
+package partition
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/record"
+)
+
+// Write is a client's batch and what its request demands.
+type Write struct {
+	// Records is changed in place, and not kept.
+	Records []byte
+	// AllReplicas is acks=all: refuse the write if too few replicas are in sync.
+	AllReplicas bool
+	// RefuseZstd is set for request versions that predate the codec.
+	RefuseZstd bool
+}
+
+// Receipt says where a write went.
+type Receipt struct {
+	BaseOffset int64
+	// End is the offset after the batch.
+	End int64
+	// LogAppendTime is what the producer is told: the broker's time if the
+	// topic uses it, a duplicate's first timestamp, or else kafka.NoTimestamp.
+	LogAppendTime  int64
+	LogStartOffset int64
+	LeaderEpoch    int32
+	// OwesSync means that the caller must call Settle or AwaitReplicated.
+	OwesSync bool
+}
+
+// Append validates a client's batch and adds it to the log. After an error
+// nothing was written.
+func (p *Partition) Append(write Write) (Receipt, error) {
+	epoch, leading := p.LeaderEpoch()
+	if !leading {
+		return Receipt{}, kafka.NotLeaderOrFollower
+	}
+	rules := p.settings.Load().rules
+	rules.RefuseZstd = write.RefuseZstd
+	batch, err := p.codecs.Validate(write.Records, &rules, time.Now().UnixMilli())
+	if err != nil {
+		return Receipt{}, err
+	}
+	if batch.IsTransactional() {
+		return Receipt{}, kafka.InvalidTxnState.Errorf("This broker does not support transactions.")
+	}
+	stamp := rules.TimestampType == kafka.LogAppendTime
+	appended, err := p.append(batch, epoch, write.AllReplicas, stamp)
+	if err != nil {
+		return Receipt{}, err
+	}
+	receipt := Receipt{
+		BaseOffset:     appended.BaseOffset,
+		End:            appended.End.Offset,
+		LogAppendTime:  kafka.NoTimestamp,
+		LogStartOffset: p.log.StartOffset(),
+		LeaderEpoch:    epoch,
+		// A retry must not overtake the sync that its first copy waits for.
+		OwesSync: appended.OwesSync || appended.Duplicate && p.log.Settled().Offset < appended.End.Offset,
+	}
+	if stamp || appended.Duplicate {
+		receipt.LogAppendTime = appended.Timestamp
+	}
+	return receipt, nil
+}
+
+// AppendInternal adds a coordinator's own batch, and gives the offset after it.
+func (p *Partition) AppendInternal(batch record.Batch, leaderEpoch int32) (end int64, err error) {
+	rules := &p.settings.Load().rules
+	if batch.Size() > rules.MaxBatchBytes {
+		return 0, kafka.MessageTooLarge
+	}
+	appended, err := p.append(batch, leaderEpoch, true, rules.TimestampType == kafka.LogAppendTime)
+	return appended.End.Offset, err
+}
+
+// MaxBatchBytes is the size of the largest batch that the partition takes.
+func (p *Partition) MaxBatchBytes() int {
+	s := p.settings.Load()
+	return min(s.rules.MaxBatchBytes, s.log.SegmentBytes)
+}
+
+// CheckWritable gives the error with which an acks=all write would be refused.
+func (p *Partition) CheckWritable(leaderEpoch int32) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.checkWritable(leaderEpoch, true)
+}
+
+func (p *Partition) checkWritable(epoch int32, allReplicas bool) error {
+	switch {
+	case !p.role.leading || p.role.epoch != epoch:
+		return kafka.NotLeaderOrFollower
+	case allReplicas && p.underMinISR():
+		return kafka.NotEnoughReplicas.Errorf("Only %d replicas of %v are in sync.", p.role.inSync, p.name)
+	}
+	return nil
+}
+
+func (p *Partition) append(batch record.Batch, epoch int32, allReplicas, stamp bool) (commitlog.Appended, error) {
+	p.appendMu.Lock()
+	defer p.appendMu.Unlock()
+	if err := p.checkWritable(epoch, allReplicas); err != nil {
+		return commitlog.Appended{}, err
+	}
+	if stamp {
+		// Under the lock, so that times rise with offsets.
+		batch.SetLogAppendTime(time.Now().UnixMilli())
+	}
+	appended, err := p.log.Append(batch, epoch)
+	if err == nil {
+		p.advanceHighWatermark()
+	}
+	return appended, err
+}
+
+// Settle does the sync, if any, that flush.messages demands before the offsets
+// below end may be acknowledged.
+func (p *Partition) Settle(end int64) error {
+	if p.log.Settled().Offset < end {
+		if err := p.log.Sync(end); err != nil {
+			// The batch may survive, and only a few codes tell clients so.
+			return kafka.NotLeaderOrFollower.Errorf("%v could not be synced: %v", p.name, err)
+		}
+	}
+	p.advanceHighWatermark()
+	return nil
+}
+
+// Replicated reports whether the high watermark has reached end while this
+// broker still leads in leaderEpoch. An error means that the outcome is unknown.
+func (p *Partition) Replicated(end int64, leaderEpoch int32) (bool, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !p.role.leading || p.role.epoch != leaderEpoch:
+		return false, kafka.NotLeaderOrFollower
+	case p.highWatermark.Offset >= end:
+		return true, nil
+	case p.underMinISR():
+		return false, kafka.NotEnoughReplicasAfterAppend
+	}
+	return false, nil
+}
+
+// AwaitReplicated waits until Replicated holds or fails, or ctx ends.
+func (p *Partition) AwaitReplicated(ctx context.Context, end int64, leaderEpoch int32) error {
+	if err := p.Settle(end); err != nil {
+		return err
+	}
+	if done, err := p.Replicated(end, leaderEpoch); done || err != nil {
+		return err
+	}
+	changed := make(signal, 1)
+	p.Watch(changed)
+	defer p.Unwatch(changed)
+	for {
+		if done, err := p.Replicated(end, leaderEpoch); done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return kafka.RequestTimedOut
+		}
+	}
+}
+
+// signal is a Watcher that wakes one goroutine.
+type signal chan struct{}
+
+func (s signal) Changed() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
