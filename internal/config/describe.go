@@ -97,7 +97,7 @@ func (n *Node) DescribeBroker(layers Layers) []Entry {
 		keys = slices.AppendSeq(keys, maps.Keys(more))
 	}
 	for key := range n.given {
-		if looksLikeKey(key) {
+		if looksLikeKey(key) || brokerSetting(key) != nil {
 			keys = append(keys, key)
 		}
 	}

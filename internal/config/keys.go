@@ -13,6 +13,9 @@ func brokerSetting(key string) *setting {
 		return s
 	}
 	rest, found := strings.CutPrefix(key, "listener.name.")
+	if !looksLikeKey(strings.ToLower(key)) {
+		return nil
+	}
 	for found {
 		_, rest, found = strings.Cut(rest, ".")
 		if base := brokerTable[rest]; base != nil && base.status != statusHonoured {

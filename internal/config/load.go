@@ -180,9 +180,9 @@ func (n *Node) readPlainFields() {
 	n.MinInsyncReplicas = int(n.number("min.insync.replicas"))
 
 	n.MaxRequestBytes = int(n.number("socket.request.max.bytes"))
-	n.RequestMemoryBudget = n.numberIfGiven("queued.max.request.bytes")
-	n.SendBufferBytes = int(n.numberIfGiven("socket.send.buffer.bytes"))
-	n.ReceiveBufferBytes = int(n.numberIfGiven("socket.receive.buffer.bytes"))
+	n.RequestMemoryBudget = max(n.number("queued.max.request.bytes"), 0)
+	n.SendBufferBytes = int(max(n.number("socket.send.buffer.bytes"), 0))
+	n.ReceiveBufferBytes = int(max(n.number("socket.receive.buffer.bytes"), 0))
 	n.ConnectionsMaxIdle = n.duration("connections.max.idle.ms")
 
 	n.FetchMaxBytes = int(n.number("fetch.max.bytes"))
@@ -226,14 +226,6 @@ func (n *Node) items(key string) []string {
 }
 
 func (n *Node) number(key string) int64 { return wholeNumber(n.text(key)) }
-
-// numberIfGiven gives 0 for a size that is left to the program or the system.
-func (n *Node) numberIfGiven(key string) int64 {
-	if !n.isGiven(key) {
-		return 0
-	}
-	return max(n.number(key), 0)
-}
 
 // duration stops at a century, so that a "never" of the largest int64 can
 // still be added to a time.
