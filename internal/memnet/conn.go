@@ -1,0 +1,186 @@
+package memnet
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// bufferBytes is how much one direction holds before a write blocks.
+const bufferBytes = 256 << 10
+
+// stream is one direction of a connection.
+type stream struct {
+	link    link
+	changed sync.Cond
+
+	buffer bytes.Buffer
+	// arrived is how much of the buffer has crossed the link.
+	arrived int
+	// The writer has closed, and that news has crossed the link.
+	ended, endArrived bool
+	broken            bool
+	// writing keeps concurrent writes from mixing their bytes.
+	writing bool
+}
+
+func newStream(l link) *stream {
+	s := &stream{link: l}
+	s.changed.L = &l.from.network.mu
+	return s
+}
+
+// deliver moves everything across the link, unless it is cut.
+func (s *stream) deliver() {
+	if !s.link.from.network.cuts[s.link] {
+		s.arrived, s.endArrived = s.buffer.Len(), s.ended
+	}
+	s.changed.Broadcast()
+}
+
+// conn is one end of a connection.
+type conn struct {
+	network       *Network
+	in, out       *stream
+	local, remote *net.TCPAddr
+
+	closed                      bool
+	readDeadline, writeDeadline deadline
+}
+
+// failure gives the error, if any, that ends an operation on s.
+func (c *conn) failure(op string, s *stream, d *deadline) error {
+	switch {
+	case c.closed:
+		return opError(op, net.ErrClosed)
+	case d.passed():
+		return opError(op, os.ErrDeadlineExceeded)
+	case s.broken:
+		return opError(op, syscall.ECONNRESET)
+	}
+	return nil
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	in := c.in
+	for {
+		if err := c.failure("read", in, &c.readDeadline); err != nil {
+			return 0, err
+		}
+		if in.arrived > 0 || len(p) == 0 {
+			n := copy(p, in.buffer.Next(min(len(p), in.arrived)))
+			in.arrived -= n
+			in.changed.Broadcast()
+			return n, nil
+		}
+		if in.endArrived {
+			return 0, io.EOF
+		}
+		in.changed.Wait()
+	}
+}
+
+func (c *conn) Write(p []byte) (written int, err error) {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	out := c.out
+	for out.writing {
+		out.changed.Wait()
+	}
+	out.writing = true
+	defer func() {
+		out.writing = false
+		out.changed.Broadcast()
+	}()
+	for {
+		if err := c.failure("write", out, &c.writeDeadline); err != nil {
+			return written, err
+		}
+		if c.in.endArrived {
+			return written, opError("write", syscall.EPIPE)
+		}
+		n := min(len(p)-written, bufferBytes-out.buffer.Len())
+		out.buffer.Write(p[written : written+n])
+		out.deliver()
+		if written += n; written == len(p) {
+			return written, nil
+		}
+		out.changed.Wait()
+	}
+}
+
+// Close lets the peer read what was written, and then the end of the stream.
+func (c *conn) Close() error {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	if c.closed {
+		return opError("close", net.ErrClosed)
+	}
+	c.closed, c.out.ended = true, true
+	delete(c.network.conns, c)
+	c.out.deliver()
+	c.readDeadline.set(time.Time{}, c.in)
+	c.writeDeadline.set(time.Time{}, c.out)
+	return nil
+}
+
+func (c *conn) reset() {
+	delete(c.network.conns, c)
+	for _, s := range []*stream{c.in, c.out} {
+		s.broken = true
+		s.changed.Broadcast()
+	}
+}
+
+func (c *conn) LocalAddr() net.Addr  { return c.local }
+func (c *conn) RemoteAddr() net.Addr { return c.remote }
+
+func (c *conn) SetDeadline(at time.Time) error {
+	if err := c.SetReadDeadline(at); err != nil {
+		return err
+	}
+	return c.SetWriteDeadline(at)
+}
+
+func (c *conn) SetReadDeadline(at time.Time) error {
+	return c.setDeadline(&c.readDeadline, at, c.in)
+}
+
+func (c *conn) SetWriteDeadline(at time.Time) error {
+	return c.setDeadline(&c.writeDeadline, at, c.out)
+}
+
+func (c *conn) setDeadline(d *deadline, at time.Time, s *stream) error {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	if c.closed {
+		return opError("set", net.ErrClosed)
+	}
+	d.set(at, s)
+	return nil
+}
+
+type deadline struct {
+	at    time.Time // zero for none
+	timer *time.Timer
+}
+
+func (d *deadline) passed() bool { return !d.at.IsZero() && !time.Now().Before(d.at) }
+
+// set moves the deadline, and wakes those who wait on s both now and then.
+func (d *deadline) set(at time.Time, s *stream) {
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+	*d = deadline{at: at}
+	if wait := time.Until(at); wait > 0 {
+		d.timer = time.AfterFunc(wait, func() { wake(&s.changed) })
+	}
+	s.changed.Broadcast()
+}
