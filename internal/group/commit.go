@@ -79,7 +79,7 @@ func (s *State) Commit(now time.Time, c *Commit) error {
 	}
 	nowMs := now.UnixMilli()
 	_, most := s.sink.BatchLimits()
-	for i := 0; i < len(c.Offsets) && s.batch.Len() <= most; i++ {
+	for i := range c.Offsets {
 		o := &c.Offsets[i]
 		if o.Code == kafka.None && s.metadataTooLong(o.Metadata) {
 			o.Code = kafka.OffsetMetadataTooLarge
@@ -88,12 +88,17 @@ func (s *State) Commit(now time.Time, c *Commit) error {
 			o.stamp(nowMs, c.RetentionMs)
 			s.addOffset(nowMs, c.Group, o)
 		}
+		// Every record repeats the group id, so a batch can be far larger than its request.
+		if s.batch.Len() > most {
+			s.discard()
+			return c.tooLarge()
+		}
 	}
 	if s.batch.Count() == 0 {
 		return nil
 	}
 	if err := s.flush(); errors.Is(err, kafka.MessageTooLarge) {
-		return kafka.InvalidCommitOffsetSize.Errorf("A commit of %d partitions exceeds max.message.bytes of %s.", len(c.Offsets), kafka.OffsetsTopic)
+		return c.tooLarge()
 	} else if err != nil {
 		return err
 	}
@@ -104,6 +109,10 @@ func (s *State) Commit(now time.Time, c *Commit) error {
 		}
 	}
 	return nil
+}
+
+func (c *Commit) tooLarge() error {
+	return kafka.InvalidCommitOffsetSize.Errorf("A commit of %d partitions exceeds max.message.bytes of %s.", len(c.Offsets), kafka.OffsetsTopic)
 }
 
 func (s *State) checkCommitter(now time.Time, c *Commit) error {

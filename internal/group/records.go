@@ -42,12 +42,15 @@ type offsetKey struct {
 
 // flush hands the records that were added to the Sink.
 func (s *State) flush() error {
-	err := s.sink.Append(s.batch.Batch())
+	defer s.discard()
+	return s.sink.Append(s.batch.Batch())
+}
+
+func (s *State) discard() {
 	if s.batch.Len() > keptBufferBytes {
 		s.batch, s.key, s.value = record.Builder{}, nil, nil
 	}
 	s.batch.Reset()
-	return err
 }
 
 func (s *State) encodeOffsetKey(groupID string, partition kafka.TopicPartition) []byte {
