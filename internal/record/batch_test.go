@@ -67,7 +67,7 @@ func TestNext(t *testing.T) {
 	if err != nil || !bytes.Equal(batch, first) || !bytes.Equal(rest, second) {
 		t.Fatalf("got %d and %d bytes, error %v", len(batch), len(rest), err)
 	}
-	for n := range len(first) {
+	for n := range first {
 		if _, _, err := Next(first[:n]); !errors.Is(err, ErrTruncated) || !errors.Is(err, kafka.CorruptMessage) {
 			t.Fatalf("the first %d bytes give %v", n, err)
 		}

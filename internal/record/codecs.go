@@ -15,11 +15,14 @@ import (
 // A compressed batch is inflated in the smallest of four lanes that it fits.
 // Three inflate it whole, into at most 128 KiB, 1 MiB and 8 MiB; the last reads
 // it as a stream. Each lane serves a few batches at a time and makes the rest
-// wait. So memory does not grow with the number of callers, and a batch never
-// waits for a much larger one to finish. With every lane full that is about
-// 80 MiB on two cores and 110 MiB on many; recompression adds up to 30 MiB, or
-// 70 MiB at zstd's levels from 10. Only a raw snappy block can need more: it is
-// inflated whole, alone, and is at most 22 times its size as sent.
+// wait. So memory does not grow with the number of callers, and small batches
+// do not queue behind huge ones.
+//
+// With every lane full that is about 60 MiB on two cores and 80 MiB on many.
+// Recompression adds up to 35 MiB, or 70 MiB at zstd's levels from 10. A snappy
+// block above 8 MiB adds its own size, which is at most 22 times its size as
+// sent; one is inflated at a time. Idle memory goes back to the garbage
+// collector, except that of the two small lanes.
 //
 // Under testing/synctest a Codecs belongs to the bubble that made it.
 type Codecs struct {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -110,11 +111,13 @@ func TestLargeBuffersGoWhenIdle(t *testing.T) {
 }
 
 func TestValidateAllocatesNothingOnceWarm(t *testing.T) {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties the zstd library's pools at random")
+	}
 	c, rules := NewCodecs(), defaultRules()
 	for _, plain := range []Batch{events(16 << 10), events(300 << 10)} {
 		for _, f := range allForms {
 			b := f.of(plain)
-			// The average rounds down, which forgives the race detector for emptying the libraries' pools.
 			if n := testing.AllocsPerRun(10, func() { must(c.Validate(b, rules, now)) }); n > 0 {
 				t.Errorf("%s, %d bytes: %v allocations", f.name, len(plain), n)
 			}

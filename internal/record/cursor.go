@@ -23,7 +23,7 @@ var (
 	errOverrunsRecord = errors.New("its fields run past its stated length")
 	errUnderrunsSize  = errors.New("its fields end before its stated length")
 	errBadVarint      = errors.New("it has a number that is too large for its field")
-	errNegativeLength = errors.New("it has a negative length or count")
+	errBadLength      = errors.New("it has a length or count that is negative or too large")
 )
 
 // cursor parses records from memory or from a stream. Its first error sticks,
@@ -76,8 +76,11 @@ func (c *cursor) next(index int32, f *fields) error {
 		c.refill(f.size + binary.MaxVarintLen64)
 	}
 	end := c.position() + int64(f.size)
-	c.skip(1, end)
-	f.timestampDelta = c.varint(binary.MaxVarintLen64)
+	c.skip(1) // the attributes, which no version uses
+	var short bool
+	if f.timestampDelta, short = c.shortVarint(); !short {
+		f.timestampDelta = c.varint(binary.MaxVarintLen64)
+	}
 	f.offsetDelta = c.length(math.MinInt32)
 	f.key = c.field(nullLength, end)
 	f.value = c.field(nullLength, end)
@@ -123,25 +126,40 @@ func (c *cursor) position() int64 { return c.passed + int64(c.at) }
 func (c *cursor) field(least int, end int64) span {
 	length := c.length(least)
 	s := span{at: c.at, length: length}
-	c.skip(max(length, 0), end)
+	if int64(length) > end-c.position() {
+		c.fail(errOverrunsRecord)
+	} else if length > 0 {
+		c.skip(length)
+	}
 	return s
 }
 
 // length reads a 32-bit varint that must not be below least.
 func (c *cursor) length(least int) int {
-	var v int64
-	if rest := c.buffer[c.at:]; len(rest) > 0 && rest[0] < 0x80 {
-		v = unzigzag(uint64(rest[0]))
-		c.at++
-	} else if v = c.varint(binary.MaxVarintLen32); v != int64(int32(v)) {
-		c.fail(errBadVarint)
-		return 0
+	v, ok := c.shortVarint()
+	if !ok {
+		v = c.varint(binary.MaxVarintLen32)
 	}
-	if v < int64(least) {
-		c.fail(errNegativeLength)
+	if v < int64(least) || v > math.MaxInt32 {
+		c.fail(errBadLength)
 		return 0
 	}
 	return int(v)
+}
+
+// shortVarint reads the common varint of one or two bytes. It is small enough to be inlined.
+func (c *cursor) shortVarint() (int64, bool) {
+	rest := c.buffer[c.at:]
+	if len(rest) < 2 || rest[0]&rest[1] >= 0x80 {
+		return 0, false
+	}
+	v := uint64(rest[0])
+	c.at++
+	if v >= 0x80 {
+		v += uint64(rest[1])<<7 - 0x80
+		c.at++
+	}
+	return unzigzag(v), true
 }
 
 func (c *cursor) varint(maxBytes int) int64 {
@@ -163,12 +181,15 @@ func (c *cursor) varint(maxBytes int) int64 {
 
 func unzigzag(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
 
-// skip passes over n bytes of the record that ends at end.
-func (c *cursor) skip(n int, end int64) {
-	if int64(n) > end-c.position() {
-		c.fail(errOverrunsRecord)
-		return
+func (c *cursor) skip(n int) {
+	if n > len(c.buffer)-c.at {
+		c.skipPastBuffer(n)
+	} else {
+		c.at += n
 	}
+}
+
+func (c *cursor) skipPastBuffer(n int) {
 	for n > len(c.buffer)-c.at {
 		n -= len(c.buffer) - c.at
 		c.at = len(c.buffer)

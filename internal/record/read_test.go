@@ -12,10 +12,10 @@ import (
 
 // anyField is null, empty, short, or now and then longer than a block or a stream's buffer.
 var anyField = rapid.Custom(func(t *rapid.T) []byte {
-	switch kind := rapid.IntRange(0, 19).Draw(t, "kind"); {
-	case kind == 0:
+	switch rapid.IntRange(0, 19).Draw(t, "kind") {
+	case 0:
 		return nil
-	case kind == 13:
+	case 13:
 		field := make([]byte, rapid.IntRange(65_000, 140_000).Draw(t, "length"))
 		for i := range field {
 			field[i] = byte(i * i >> 9)
