@@ -22,14 +22,17 @@ type configResource struct {
 	isBroker bool
 }
 
-func (a *API) describeConfigs(_ call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
-	image := a.Broker.Image()
+func (a *API) describeConfigs(c call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
+	return a.describeConfigsIn(a.clusterFor(c), request)
+}
+
+func (a *API) describeConfigsIn(cluster clusterView, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	response := kmsg.NewPtrDescribeConfigsResponse()
 	requestErr := checkResourceTypes(request.Resources)
 	described := map[configResource]bool{}
 	repeats := 0
 	for _, asked := range request.Resources {
-		resource, err := a.findConfigResource(image, asked)
+		resource, err := a.findConfigResource(cluster, asked)
 		if err == nil && described[resource] {
 			if repeats++; repeats > maxRepeatedResources {
 				err = kafka.InvalidRequest.Errorf("the request repeats resources more than %d times", maxRepeatedResources)
@@ -45,7 +48,7 @@ func (a *API) describeConfigs(_ call, request *kmsg.DescribeConfigsRequest) kmsg
 		if err == nil {
 			described[resource] = true
 			result.ErrorMessage = new("") // as in Kafka, empty and not null
-			for _, entry := range selectEntries(a.configEntries(image, resource), asked.ConfigNames) {
+			for _, entry := range selectEntries(a.configEntries(cluster.Image, resource), asked.ConfigNames) {
 				result.Configs = append(result.Configs, describedConfig(entry, resource, request))
 			}
 		}
@@ -68,16 +71,11 @@ func checkResourceTypes(resources []kmsg.DescribeConfigsRequestResource) error {
 	return nil
 }
 
-func (a *API) findConfigResource(image *metadata.Image, asked kmsg.DescribeConfigsRequestResource) (configResource, error) {
+func (a *API) findConfigResource(cluster clusterView, asked kmsg.DescribeConfigsRequestResource) (configResource, error) {
 	switch name := asked.ResourceName; asked.ResourceType {
 	case kmsg.ConfigResourceTypeTopic:
-		if topic := image.Topic(name); topic != nil {
-			return configResource{topic: topic}, nil
-		}
-		if err := kafka.CheckTopicName(name); err != nil {
-			return configResource{}, err
-		}
-		return configResource{}, kafka.UnknownTopicOrPartition
+		topic, err := cluster.findTopic(name)
+		return configResource{topic: topic}, err
 	case kmsg.ConfigResourceTypeBroker:
 		if id, err := strconv.Atoi(name); name != "" && (err != nil || id != int(a.Config.ID)) {
 			return configResource{}, kafka.InvalidRequest.Errorf("this is broker %d, which describes only itself or, for an empty name, the cluster's defaults", a.Config.ID)

@@ -181,7 +181,7 @@ func TestRefusals(t *testing.T) {
 	for file, remedy := range map[string]string{
 		"num.partitions=0":                 "at least 1",
 		"num.partitions=":                  "integer",
-		"num.partitions=3 # three":         "integer",
+		"num.partitions=3 # three":         "no special meaning",
 		"node.id=2147483648":               "32-bit",
 		"log.segment.bytes=1GB":            "at least 1048576",
 		"log.retention.hours=0":            "other than 0",

@@ -28,8 +28,8 @@ func (n *Node) review() {
 			idle = append(idle, key)
 		case s.status == statusNotBuilt:
 			waiting = append(waiting, key)
-		case s.status == statusHonoured:
-			n.warnOfPunctuation(n.given[key])
+		case s.status == statusHonoured && hasForeignSyntax(n.given[key].value):
+			n.warn("%s is taken literally: %s", n.cite(key), foreignSyntaxHint)
 		}
 	}
 	if len(waiting) > 0 {
@@ -65,13 +65,5 @@ func (n *Node) warnOfUnknown(p property) {
 		n.warn("%s (%s) is not a broker setting and is ignored; the nearest is %s", quote(p.key), p.origin(), nearest)
 	default:
 		n.warn("text that is no setting is ignored (%s); a continued line needs a backslash at the end of the one before", p.origin())
-	}
-}
-
-// warnOfPunctuation catches habits from other formats, which a path or a rack
-// would take in without complaint.
-func (n *Node) warnOfPunctuation(p property) {
-	if strings.ContainsAny(p.value, `"'`) || strings.Contains(p.value, " #") || strings.Contains(p.value, "${") {
-		n.warn("%s is taken literally: quotes, # and ${...} have no special meaning in a value", n.cite(p.key))
 	}
 }

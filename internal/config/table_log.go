@@ -41,11 +41,11 @@ func logSettings() []*setting {
 			long("log.flush.scheduler.interval.ms", maxLong).atLeast(0).
 				means("Used when log.flush.interval.ms is unset."),
 			integer("log.flush.offset.checkpoint.interval.ms", "60000").atLeast(1).
-				means("How often recovery points are saved."),
+				means("How often checkpoints are saved. The shortest of the three checkpoint intervals applies to all."),
 			integer("log.flush.start.offset.checkpoint.interval.ms", "60000").atLeast(1).
-				means("How often log start offsets are saved."),
+				means("See log.flush.offset.checkpoint.interval.ms."),
 			long("replica.high.watermark.checkpoint.interval.ms", "5000").atLeast(1).
-				means("How often high watermarks are saved."),
+				means("See log.flush.offset.checkpoint.interval.ms."),
 			integer("message.max.bytes", "1048588").atLeast(0).dynamic().
 				means("The largest batch, as sent and as stored."),
 			integer("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).dynamic().

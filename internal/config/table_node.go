@@ -72,11 +72,11 @@ func networkSettings() []*setting {
 			list("controller.listener.names", none).inKafka("required").
 				means("The listeners that are for the controller and not for clients."),
 			text("inter.broker.listener.name", none).
-				means("The listener for other brokers. By default PLAINTEXT, or else the first."),
+				means("The listener for other brokers, of which a sole node has none. By default PLAINTEXT, or else the first."),
 			integer("socket.request.max.bytes", "104857600").atLeast(1).
 				means("The largest request. A larger one closes its connection."),
 			long("queued.max.request.bytes", "-1").
-				means("Memory for the requests of all connections. Unless positive, a built-in budget applies."),
+				means("Memory for the requests of all connections. Unless positive, 64 MiB. One request may always finish."),
 			integer("socket.send.buffer.bytes", "-1").inKafka("102400").atLeast(-1).
 				means("Each connection's send buffer. At -1 the system sizes it."),
 			integer("socket.receive.buffer.bytes", "-1").inKafka("102400").atLeast(-1).

@@ -19,6 +19,9 @@ func (s *setting) accept(raw string) (string, error) {
 		return "", fmt.Errorf("shorten it to %d bytes", maxValueBytes)
 	}
 	value, ok := s.normalize(raw)
+	if !ok && hasForeignSyntax(raw) {
+		return "", errors.New("set it to " + s.wanted() + "; " + foreignSyntaxHint)
+	}
 	if !ok {
 		return "", errors.New("set it to " + s.wanted())
 	}
@@ -26,6 +29,13 @@ func (s *setting) accept(raw string) (string, error) {
 		return "", fmt.Errorf("this version of Tidemark does not support %s; remove the setting", s.feature)
 	}
 	return value, nil
+}
+
+const foreignSyntaxHint = "quotes, # and ${...} have no special meaning in a value"
+
+// hasForeignSyntax spots habits from shell scripts and other formats.
+func hasForeignSyntax(value string) bool {
+	return strings.ContainsAny(value, `"'`) || strings.Contains(value, " #") || strings.Contains(value, "${")
 }
 
 func (s *setting) isDefault(value string) bool {

@@ -24,11 +24,11 @@ func parseCPUTime(stat []byte) (time.Duration, error) {
 	// The second field is a name in parentheses, which may hold anything. The times are the 14th and 15th.
 	const userField = 14 - 3
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system time.Duration
+	var user, system int64
 	if _, err := fmt.Sscan(strings.Join(fields[min(userField, len(fields)):], " "), &user, &system); err != nil {
 		return 0, fmt.Errorf("no CPU times in %q: %w", stat, err)
 	}
-	return (user + system) * clockTick, nil
+	return time.Duration(user+system) * clockTick, nil
 }
 
 // memoryMB returns a line of a process's status: VmRSS for its resident memory, VmHWM for the peak of that.

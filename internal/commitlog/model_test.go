@@ -1,0 +1,331 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// modelBatch is a batch that the log should hold.
+type modelBatch struct {
+	record.Batch
+	timestamps []int64
+}
+
+// machine runs a log beside a plain list of its batches.
+type machine struct {
+	*rig
+	batches []modelBatch
+	// durable counts the batches that must survive a power loss.
+	durable    int
+	epoch      int32
+	checkpoint Checkpoint
+}
+
+func TestLogAgreesWithModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		settings := defaultSettings()
+		settings.SegmentBytes = rapid.SampledFrom([]int{1200, 4000, 1 << 20}).Draw(t, "segment.bytes")
+		settings.SegmentIndexBytes = rapid.SampledFrom([]int{4, 64, 1 << 20}).Draw(t, "segment.index.bytes")
+		settings.IndexIntervalBytes = rapid.SampledFrom([]int{0, 300, 4096}).Draw(t, "index.interval.bytes")
+		settings.FlushMessages = rapid.SampledFrom([]int64{1, 7, settings.FlushMessages, settings.FlushMessages}).Draw(t, "flush.messages")
+		m := &machine{rig: newRig(t, settings)}
+		t.Repeat(map[string]func(*rapid.T){
+			"":           m.verify,
+			"work":       m.work,
+			"more work":  m.work,
+			"checkpoint": func(*rapid.T) { m.checkpoint = m.Checkpoint() },
+			"full disk":  m.workOnFullDisk,
+			"restart":    m.restartCleanly,
+			"crash":      m.crash,
+		})
+	})
+}
+
+func (m *machine) end() int64 {
+	if len(m.batches) == 0 {
+		return 0
+	}
+	return m.batches[len(m.batches)-1].NextOffset()
+}
+
+func (m *machine) lastOf(producerID int64) (last record.Batch) {
+	for _, b := range m.batches {
+		if b.ProducerID() == producerID {
+			last = b.Batch
+		}
+	}
+	return last
+}
+
+// tryAppend returns the error of the append, or of the sync that it owes.
+func (m *machine) tryAppend(t *rapid.T) error {
+	id, sequence := rapid.Int64Range(-1, 2).Draw(t, "producer"), int32(0)
+	if last := m.lastOf(id); last != nil {
+		sequence = last.LastSequence() + 1
+	}
+	timestamps := rapid.SliceOfN(rapid.Int64Range(0, 40), 1, 3).Draw(t, "timestamps")
+	for i := range timestamps {
+		timestamps[i] += m.end()
+	}
+	b := producerBatch(id, sequence, rapid.IntRange(0, 300).Draw(t, "value bytes"), timestamps...)
+	appended, err := m.Append(b, m.epoch)
+	if err != nil {
+		return err
+	}
+	if appended.BaseOffset != m.end() || appended.Duplicate || appended.End != m.End() {
+		t.Fatalf("appended %+v at offset %d", appended, m.end())
+	}
+	m.batches = append(m.batches, modelBatch{Batch: b, timestamps: timestamps})
+	if appended.OwesSync {
+		return m.trySync()
+	}
+	return nil
+}
+
+func (m *machine) trySync() error {
+	err := m.Sync(m.end())
+	if err == nil {
+		m.durable = len(m.batches)
+	}
+	return err
+}
+
+// step does one thing that a running broker does.
+func (m *machine) step(t *rapid.T) error {
+	defer m.store.Wait()
+	switch rapid.IntRange(0, 9).Draw(t, "step") {
+	case 9:
+		return m.trySync()
+	case 8:
+		m.epoch += rapid.Int32Range(1, 2).Draw(t, "epochs")
+		return m.BeginEpoch(m.epoch)
+	}
+	return m.tryAppend(t)
+}
+
+func (m *machine) work(t *rapid.T) {
+	for range rapid.IntRange(1, 6).Draw(t, "steps") {
+		check(t, m.step(t))
+	}
+}
+
+func (m *machine) workOnFullDisk(t *rapid.T) {
+	var mu sync.Mutex
+	failing := rapid.Uint32().Draw(t, "failing operations")
+	m.mem().SetFault(func(op vfs.Op, _ string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if failing >>= 1; failing&1 == 0 || op == vfs.OpSync || op == vfs.OpSyncDir {
+			return nil
+		}
+		return syscall.ENOSPC
+	})
+	for range 4 {
+		if err := m.step(t); err != nil && !errors.Is(err, kafka.StorageError) {
+			t.Fatalf("got %v, want a storage error", err)
+		}
+	}
+	m.mem().SetFault(nil)
+}
+
+func (m *machine) restartCleanly(t *rapid.T) {
+	check(t, m.Close())
+	m.store.Wait()
+	m.durable, m.checkpoint = len(m.batches), m.Checkpoint()
+	m.damageDerivedFiles(t)
+	disk := m.mem()
+	if rapid.Bool().Draw(t, "power loss") {
+		disk = m.afterPowerLoss(t, disk)
+	}
+	m.reopen(t, disk, true)
+}
+
+func (m *machine) afterPowerLoss(t *rapid.T, disk *vfs.Mem) *vfs.Mem {
+	if seed := rapid.Uint64().Draw(t, "seed"); seed != 0 {
+		return disk.Crash(rand.New(rand.NewPCG(seed, 0)))
+	}
+	return disk.Crash(nil)
+}
+
+// crash stops the process, or the machine, before any one disk operation of
+// some work, of a close, or of the recovery from a kill.
+func (m *machine) crash(t *rapid.T) {
+	var mu sync.Mutex
+	var frozen *vfs.Mem
+	disk, countdown := m.mem(), rapid.IntRange(0, 60).Draw(t, "operations")
+	disk.SetFault(func(vfs.Op, string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if countdown--; countdown == -1 {
+			frozen = disk.Clone()
+		}
+		return nil
+	})
+	durable, acknowledged := m.durable, len(m.batches)
+	for i := 0; i < 6 && frozen == nil; i++ {
+		if check(t, m.step(t)); frozen == nil {
+			durable, acknowledged = m.durable, len(m.batches)
+		}
+	}
+	if rapid.Bool().Draw(t, "closing") {
+		check(t, m.Close())
+	} else {
+		m.open(disk, m.checkpoint, false)
+	}
+	m.stop()
+	disk.SetFault(nil)
+	if frozen == nil {
+		frozen = disk
+	}
+	m.durable = durable
+	if rapid.Bool().Draw(t, "power loss") {
+		frozen, acknowledged = m.afterPowerLoss(t, frozen), durable
+	}
+	m.reopen(t, frozen, false)
+	if len(m.batches) < acknowledged {
+		t.Fatalf("%d batches are left of %d", len(m.batches), acknowledged)
+	}
+}
+
+// reopen does what package logdir does, and drops from the model what was lost.
+func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool) {
+	id, err := TopicID(disk, m.dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		check(t, err)
+	}
+	if id == testTopicID() {
+		m.open(disk, m.checkpoint, closedCleanly)
+	} else {
+		check(t, disk.RemoveAll(m.dir))
+		m.disk = disk
+		m.Log, err = m.newStore().Create(m.dir, testTopicID(), m.settings)
+		check(t, err)
+	}
+	for m.end() > m.End().Offset {
+		m.batches = m.batches[:len(m.batches)-1]
+	}
+	if len(m.batches) < m.durable {
+		t.Fatalf("%d batches are left of %d durable ones", len(m.batches), m.durable)
+	}
+	if !closedCleanly {
+		m.epoch++
+	}
+}
+
+func (m *machine) damageDerivedFiles(t *rapid.T) {
+	derived := slices.DeleteFunc(m.files(""), func(path string) bool {
+		return strings.Contains(path, logSuffix) || strings.HasSuffix(path, metadataName)
+	})
+	for range rapid.IntRange(0, min(len(derived), 5)).Draw(t, "damaged files") {
+		path := rapid.SampledFrom(derived).Draw(t, "file")
+		content, _ := vfs.ReadFile(m.disk, path)
+		at := rapid.IntRange(0, max(len(content)-1, 0)).Draw(t, "at")
+		kind := rapid.SampledFrom([]string{"remove", "shorten", "flip", "swap"}).Draw(t, "damage")
+		if strings.HasSuffix(path, epochsName) && kind != "remove" {
+			kind = "shorten" // it has no checksum to show one wrong digit
+		}
+		switch {
+		case kind == "remove" || len(content) == 0:
+			check(t, removeIfPresent(m.disk, path))
+			continue
+		case kind == "shorten":
+			content = content[:at/4*4]
+		case kind == "flip" || strings.HasSuffix(path, snapshotSuffix):
+			content[at] ^= 1
+		default:
+			others := m.files(path[strings.LastIndex(path, "."):])
+			content = m.content(rapid.SampledFrom(others).Draw(t, "source"))
+		}
+		check(t, vfs.WriteFile(m.disk, path, content))
+	}
+}
+
+func (m *machine) verify(t *rapid.T) {
+	var want []byte
+	for _, b := range m.batches {
+		want = append(want, b.Batch...)
+		if got := m.EpochAt(b.BaseOffset()); got != b.LeaderEpoch() {
+			t.Fatalf("offset %d has epoch %d, want %d", b.BaseOffset(), got, b.LeaderEpoch())
+		}
+	}
+	if got := m.readAll(); !bytes.Equal(got, want) || m.End().Offset != m.end() || m.Size() != int64(len(want)) {
+		t.Fatalf("the log has %d bytes and ends at %d, want %d and %d", len(got), m.End().Offset, len(want), m.end())
+	}
+	if len(m.fatals) > 0 {
+		t.Fatalf("fatal: %v", m.fatals)
+	}
+	m.verifyRetries(t)
+	// Lookups repair indexes, so some damage must be left for appends and crashes to meet.
+	if len(m.batches) > 0 && rapid.Bool().Draw(t, "look up") {
+		for range 4 {
+			m.verifyRead(t)
+			m.verifyTimeLookup(t)
+		}
+	}
+}
+
+func (m *machine) verifyRetries(t *rapid.T) {
+	for id := range int64(3) {
+		if last := m.lastOf(id); last != nil {
+			retry := record.Batch(bytes.Clone(last))
+			retry.SetBaseOffset(0)
+			if got, err := m.Append(retry, m.epoch); err != nil || !got.Duplicate || got.BaseOffset != last.BaseOffset() {
+				t.Fatalf("a retry of offset %d gave %+v, %v", last.BaseOffset(), got, err)
+			}
+		}
+	}
+}
+
+func (m *machine) verifyRead(t *rapid.T) {
+	offset := rapid.Int64Range(0, m.end()-1).Draw(t, "offset")
+	maxBytes, atLeastOne := rapid.IntRange(0, 2500).Draw(t, "max bytes"), rapid.Bool().Draw(t, "at least one")
+	first := slices.IndexFunc(m.batches, func(b modelBatch) bool { return b.LastOffset() >= offset })
+	var want []byte
+	wantNext := m.batches[first].BaseOffset()
+	for i, b := range m.batches[first:] {
+		fits := len(want)+len(b.Batch) <= maxBytes || i == 0 && atLeastOne
+		if !fits || i > 0 && slices.Contains(m.SegmentOffsets(), b.BaseOffset()) {
+			break
+		}
+		want, wantNext = append(want, b.Batch...), b.NextOffset()
+	}
+	if got, next := m.read(m.locate(offset), maxBytes, atLeastOne); !bytes.Equal(got, want) || next != m.locate(wantNext) {
+		t.Fatalf("read %d bytes up to %+v, want %d up to offset %d", len(got), next, len(want), wantNext)
+	}
+}
+
+func (m *machine) verifyTimeLookup(t *rapid.T) {
+	target := rapid.Int64Range(0, m.end()+41).Draw(t, "time")
+	var want Found
+	wantOK, wantMax := false, Found{Timestamp: -1}
+	for _, b := range m.batches {
+		for i, timestamp := range b.timestamps {
+			here := Found{Offset: b.BaseOffset() + int64(i), Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()}
+			if timestamp >= target && !wantOK {
+				want, wantOK = here, true
+			}
+			if timestamp > wantMax.Timestamp {
+				wantMax = here
+			}
+		}
+	}
+	if got, ok, err := m.FindTimestamp(target); got != want || ok != wantOK || err != nil {
+		t.Fatalf("found %+v, %v, %v; want %+v, %v", got, ok, err, want, wantOK)
+	}
+	if got, ok, err := m.FindMaxTimestamp(); got != wantMax || !ok || err != nil {
+		t.Fatalf("the greatest time is %+v, %v, %v; want %+v", got, ok, err, wantMax)
+	}
+}
