@@ -14,7 +14,7 @@ var rows = [][]string{
 	{"kafka", "vfs", "memnet"},
 	{"record", "wire", "config"},
 	{"metadata", "producer"},
-	{"commitlog", "raftlog", "controller", "group", "server"},
+	{"commitlog", "raftlog", "controller", "group", "peer", "server"},
 	{"logdir", "quorum"},
 	{"partition", "membership"},
 	{"fetch", "coordinator", "txnlink"},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/node"
+	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -77,6 +78,7 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	running, err := node.Start(ctx, node.Options{
 		Config:       settings,
+		Dial:         peer.DialTCP,
 		Disk:         vfs.OS{},
 		Listen:       func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
 		Log:          log,

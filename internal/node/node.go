@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -25,7 +26,9 @@ type Options struct {
 	Config *config.Node
 	Disk   vfs.FS
 	// Listen binds a host and port. Its listeners have *net.TCPAddr addresses.
-	Listen  func(address string) (net.Listener, error)
+	Listen func(address string) (net.Listener, error)
+	// Dial reaches the other nodes.
+	Dial    peer.Dial
 	Log     *zap.Logger
 	Metrics *prometheus.Registry
 	// MaxOpenFiles is the soft cap on open segment files; 0 picks a default.
