@@ -43,6 +43,14 @@ func (c *Controller) Tick() (*metadata.Entry, error) {
 	return c.adopt(d)
 }
 
+// Suspect takes evidence that a broker is dead, and cuts what is left of its
+// session to ShortSessionTicks. A heartbeat restores it.
+func (c *Controller) Suspect(brokerID int32) {
+	if s := c.sessions[brokerID]; s != nil {
+		s.silentTicks = max(s.silentTicks, c.settings.SessionTicks-c.settings.ShortSessionTicks)
+	}
+}
+
 // AppliedByAll is the highest index that every unfenced broker has reported as applied.
 func (c *Controller) AppliedByAll() uint64 {
 	least := uint64(math.MaxUint64)

@@ -26,6 +26,15 @@ type Settings struct {
 	DeleteTopics      bool
 	// SessionTicks is how many whole ticks a broker may stay silent.
 	SessionTicks int
+	// ShortSessionTicks is what Suspect leaves of a session.
+	ShortSessionTicks int
+	// PreferredCheckTicks is how often preferred leaders get their partitions back; 0 is never.
+	PreferredCheckTicks int
+	// RecoveryWaitTicks is how long a longest-log election waits for replicas
+	// that were not among the last eligible ones.
+	RecoveryWaitTicks int
+	// UncleanElections applies where neither the topic nor the cluster sets unclean.leader.election.enable.
+	UncleanElections bool
 }
 
 // Controller is the active controller of one Raft term.
@@ -34,6 +43,7 @@ type Controller struct {
 	random   io.Reader
 	working  *metadata.Image
 	sessions map[int32]*session
+	events   []Event
 }
 
 // Found returns the image that a new cluster starts from, at index 1.

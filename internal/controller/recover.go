@@ -1,0 +1,50 @@
+package controller
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/tidemark-broker/tidemark/internal/metadata"
+)
+
+// How far RecoverImage leaps. Each is more than a survivor can plausibly have
+// missed, and leaves room for two thousand recoveries.
+const (
+	epochLeap      = 1 << 20
+	indexLeap      = 1 << 32
+	producerIDLeap = 1 << 40
+)
+
+// SetQuorum records a changed list of voters.
+func (c *Controller) SetQuorum(quorum metadata.Quorum) (*metadata.Entry, error) {
+	d := newDraft(c.working)
+	d.add(&quorum)
+	return c.adopt(d)
+}
+
+// RecoverImage returns the image from which a new quorum goes on, given one
+// that may lack the end of the metadata log. No epoch or producer id of the
+// lost part is used again.
+//
+// The image's ISRs may be out of date, so none is trusted: every broker must
+// register again, and each partition goes to its longest log.
+func RecoverImage(survivor *metadata.Image, quorum metadata.Quorum) (*metadata.Image, error) {
+	index := survivor.Index() + indexLeap
+	records := []metadata.Record{&quorum, &metadata.ProducerIDs{Next: survivor.NextProducerID() + producerIDLeap}}
+	for _, broker := range survivor.Brokers() {
+		stale := *broker
+		stale.Epoch, stale.Incarnation, stale.Fenced, stale.ShuttingDown = int64(index), [16]byte{}, true, false
+		records = append(records, &stale)
+	}
+	for topic := range survivor.Topics() {
+		for i, p := range topic.Partitions {
+			if max(p.LeaderEpoch, p.PartitionEpoch) > math.MaxInt32-2*epochLeap {
+				return nil, fmt.Errorf("the epochs of partition %d of topic %q are too high to raise", i, topic.Name)
+			}
+			p.LeaderEpoch, p.PartitionEpoch = p.LeaderEpoch+epochLeap, p.PartitionEpoch+epochLeap
+			p.Leader, p.ISR, p.ELR, p.LastKnownELR = -1, nil, nil, p.Replicas
+			records = append(records, &metadata.SetPartition{TopicID: topic.ID, Index: int32(i), State: p})
+		}
+	}
+	return survivor.Apply(index, records...)
+}
