@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 // Appended says where a batch went.
@@ -43,7 +44,7 @@ func (l *Log) Append(b record.Batch, leaderEpoch int32) (Appended, error) {
 			Duplicate: true, OwesSync: first.LastOffset >= l.Settled().Offset,
 		}, nil
 	}
-	l.beginEpoch(leaderEpoch)
+	l.setEpochs(l.epochs.with(leaderEpoch, l.end.Offset))
 	b.SetBaseOffset(l.end.Offset)
 	b.SetLeaderEpoch(leaderEpoch)
 	if err := l.write(b); err != nil {
@@ -60,14 +61,18 @@ func (l *Log) publish(b record.Batch) Appended {
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	s.index.add(b, l.settings.IndexIntervalBytes)
+	owesSync := l.extend(b.NextOffset(), len(b))
+	return Appended{BaseOffset: b.BaseOffset(), End: l.end, Timestamp: b.MaxTimestamp(), OwesSync: owesSync}
+}
 
+// extend moves the end past written batches, and reports whether they owe a sync.
+func (l *Log) extend(nextOffset int64, bytes int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	start := l.end
-	l.end = Position{Offset: b.NextOffset(), at: start.at + int64(len(b))}
-	owesSync := l.debts.incur(start, l.end.Offset, l.settings.FlushMessages)
+	l.end = l.cuts.position(nextOffset, start.at+int64(bytes))
 	l.startFlushTimer()
-	return Appended{BaseOffset: start.Offset, End: l.end, Timestamp: b.MaxTimestamp(), OwesSync: owesSync}
+	return l.debts.incur(start, nextOffset, l.settings.FlushMessages)
 }
 
 func (l *Log) checkWritable() error {
@@ -76,14 +81,38 @@ func (l *Log) checkWritable() error {
 	return l.refusal
 }
 
-// write puts a batch in the active segment, or in a new one if it belongs there.
 func (l *Log) write(b record.Batch) error {
-	s := l.active()
-	file, err := s.acquire()
+	s, file, err := l.segmentFor(b)
 	if err != nil {
 		return err
 	}
 	defer s.Release()
+	return l.writeAtEnd(file, b)
+}
+
+// segmentFor returns the active segment, after a roll if b belongs in a new
+// one. The caller releases it.
+func (l *Log) segmentFor(b record.Batch) (*segment, vfs.File, error) {
+	s := l.active()
+	file, err := s.acquire()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err = l.prepare(s, file); err == nil && !l.shouldRoll(s, &s.index, b) {
+		return s, file, nil
+	}
+	s.Release()
+	if err == nil {
+		err = l.roll()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return l.segmentFor(b)
+}
+
+// prepare readies the active segment for a write or a roll.
+func (l *Log) prepare(s *segment, file vfs.File) error {
 	if !l.changed {
 		if err := s.pinIndex(); err != nil {
 			return err
@@ -96,22 +125,21 @@ func (l *Log) write(b record.Batch) error {
 		}
 		l.dirtyTail = false
 	}
-	if l.shouldRoll(s, b) {
-		if err := l.roll(); err != nil {
-			return err
-		}
-		return l.write(b)
-	}
-	if _, err := file.WriteAt(b, s.index.size); err != nil {
-		// Recovery would stop at what was written, and cut all that came after.
-		l.dirtyTail = file.Truncate(s.index.size) != nil
-		return err
-	}
 	return nil
 }
 
-func (l *Log) shouldRoll(s *segment, b record.Batch) bool {
-	x := &s.index
+func (l *Log) writeAtEnd(file vfs.File, batches []byte) error {
+	size := l.active().index.size
+	_, err := file.WriteAt(batches, size)
+	if err != nil {
+		// Recovery would stop at what was written, and cut all that came after.
+		l.dirtyTail = file.Truncate(size) != nil
+	}
+	return err
+}
+
+// shouldRoll reports whether b must not join s, if that holds what x describes.
+func (l *Log) shouldRoll(s *segment, x *index, b record.Batch) bool {
 	if x.damage != nil || x.size == 0 {
 		// Nothing can be read past damage, so nothing is put there.
 		return x.damage != nil
@@ -141,6 +169,12 @@ func (l *Log) rollAfterMs() int64 {
 
 // roll starts a new segment, and leaves the syncs to a worker.
 func (l *Log) roll() error {
+	if len(l.segments) == 1 {
+		// Recovery sees a lost segment as a gap, unless it is the first.
+		if err := l.store.disk.SyncDir(l.dir); err != nil {
+			return l.writeError(err)
+		}
+	}
 	s, err := l.createSegment(l.end)
 	if err != nil {
 		return err

@@ -35,10 +35,7 @@ func (r *recovery) cutSegments(first int, cause error) error {
 		} else if err = disk.Rename(s.path(logSuffix), kept); err == nil {
 			r.reportCut(s, 0, s.index.size, kept, cause)
 		}
-		for _, suffix := range []string{indexSuffix, timeIndexSuffix, summarySuffix} {
-			err = errors.Join(err, removeIfPresent(disk, s.path(suffix)))
-		}
-		if err != nil {
+		if err = errors.Join(err, s.removeIndexFiles()); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 // epochs says where each leader epoch starts. Epochs and starts both rise.
@@ -85,19 +87,20 @@ func (l *Log) BeginEpoch(epoch int32) error {
 	if err := l.checkWritable(); err != nil {
 		return err
 	}
-	l.beginEpoch(epoch)
+	l.setEpochs(l.epochs.with(epoch, l.end.Offset))
 	return nil
 }
 
-// beginEpoch does not sync, and does not fail on a full disk, where a leader
+// setEpochs does not sync, and does not fail on a full disk, where a leader
 // must still serve reads. Recovery finds the epochs after the recovery point
 // in the batches, and that point moves only with a durable copy of the file.
-func (l *Log) beginEpoch(epoch int32) {
-	if epoch == l.epochs.latest() {
+func (l *Log) setEpochs(e epochs) {
+	// Epochs change only at their end, so the last entry tells.
+	if n := len(e); n == len(l.epochs) && (n == 0 || e[n-1] == l.epochs[n-1]) {
 		return
 	}
 	l.mu.Lock()
-	l.epochs = l.epochs.with(epoch, l.end.Offset)
+	l.epochs = e
 	l.mu.Unlock()
 	if err := l.saveEpochs(unsynced); err != nil {
 		_ = l.storageError(err)
@@ -111,6 +114,19 @@ func (l *Log) saveEpochs(durable durability) error {
 	return l.replaceLocked(filepath.Join(l.dir, epochsName), e.encode(), durable)
 }
 
+// rewriteEpochs durably rids the file of the entries for records that are
+// gone, which would look sound again once the log had grown past them.
+func (l *Log) rewriteEpochs() error {
+	err := l.saveEpochs(durably)
+	if vfs.IsFull(err) && !errors.Is(err, vfs.ErrSync) {
+		err = removeIfPresent(l.store.disk, filepath.Join(l.dir, epochsName))
+	}
+	if err != nil {
+		return err
+	}
+	return l.store.disk.SyncDir(l.dir)
+}
+
 func (l *Log) epochsAndEnd() (epochs, int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,6 +137,14 @@ func (l *Log) epochsAndEnd() (epochs, int64) {
 func (l *Log) LatestEpoch() int32 {
 	e, _ := l.epochsAndEnd()
 	return e.latest()
+}
+
+// LastBatchEpoch returns the leader epoch of the last record, or kafka.NoEpoch.
+// Unlike LatestEpoch it passes over an epoch in which nothing was written, so
+// it is the one for a follower to send to its leader.
+func (l *Log) LastBatchEpoch() int32 {
+	e, end := l.epochsAndEnd()
+	return e.below(end).latest()
 }
 
 // EpochAt returns the leader epoch that offset belongs to, or kafka.NoEpoch.

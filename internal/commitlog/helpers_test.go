@@ -73,6 +73,8 @@ type rig struct {
 	codecs   *record.Codecs
 	maxOpen  int
 	logged   *observer.ObservedLogs
+	// checkpoint is what the data directory has recorded.
+	checkpoint Checkpoint
 
 	fatalMu sync.Mutex
 	fatals  []error
@@ -95,11 +97,24 @@ func newRigOn(t tester, disk vfs.FS, dir string, settings Settings) *rig {
 func (r *rig) newStore() *Store {
 	core, logged := observer.New(zap.InfoLevel)
 	r.logged = logged
-	return NewStore(StoreOptions{Disk: r.disk, Codecs: r.codecs, MaxOpenFiles: r.maxOpen, Log: zap.New(core), Fatal: func(err error) {
-		r.fatalMu.Lock()
-		defer r.fatalMu.Unlock()
-		r.fatals = append(r.fatals, err)
-	}})
+	return NewStore(StoreOptions{
+		Disk: r.disk, Codecs: r.codecs, MaxOpenFiles: r.maxOpen, Log: zap.New(core),
+		Fatal: func(err error) {
+			r.fatalMu.Lock()
+			defer r.fatalMu.Unlock()
+			r.fatals = append(r.fatals, err)
+		},
+		LowerCheckpoint: func(_ string, to Checkpoint) error {
+			r.lowerRecorded(to)
+			return nil
+		},
+	})
+}
+
+func (r *rig) lowerRecorded(to Checkpoint) {
+	c := &r.checkpoint
+	c.RecoveryPoint, c.StartOffset = min(c.RecoveryPoint, to.RecoveryPoint), min(c.StartOffset, to.StartOffset)
+	c.HighWatermark = min(c.HighWatermark, to.HighWatermark)
 }
 
 func (r *rig) mem() *vfs.Mem { return r.disk.(*vfs.Mem) }

@@ -210,3 +210,10 @@ func (s *segment) saveIndex(durable durability) error {
 	s.index.unload()
 	return nil
 }
+
+func (s *segment) removeIndexFiles() (err error) {
+	for _, suffix := range []string{indexSuffix, timeIndexSuffix, summarySuffix} {
+		err = errors.Join(err, removeIfPresent(s.log.store.disk, s.path(suffix)))
+	}
+	return err
+}

@@ -25,15 +25,6 @@ type Settings struct {
 	SegmentMs, SegmentJitterMs, FlushMessages, FlushMs int64
 }
 
-// Position is a boundary between batches. It is meaningful only to the Log
-// that gave it out.
-type Position struct {
-	Offset int64
-	// at counts bytes through all segments, so the end of one segment and the
-	// start of the next are the same position.
-	at int64
-}
-
 // Log is one partition's log. It is safe for concurrent use.
 //
 // Its locks are taken in the order in which they are declared. Those of a
@@ -72,6 +63,7 @@ type Log struct {
 	segments      []*segment // * never empty; elements are never overwritten
 	end           Position   // *
 	epochs        epochs     // *
+	cuts          cuts       // *
 	start         int64
 	synced        int64 // offsets below it are durable
 	recoveryPoint int64
@@ -154,12 +146,13 @@ type view struct {
 	segments []*segment
 	start    int64
 	end      Position
+	cuts     cuts
 }
 
 func (l *Log) view() view {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return view{segments: l.segments, start: l.start, end: l.end}
+	return view{segments: l.segments, start: l.start, end: l.end, cuts: l.cuts}
 }
 
 // holding returns the number of the last segment whose base is at most offset,
@@ -173,7 +166,7 @@ func (v view) endOf(i int) Position {
 	if i == len(v.segments)-1 {
 		return v.end
 	}
-	return Position{Offset: v.segments[i+1].base, at: v.segments[i+1].start}
+	return v.cuts.position(v.segments[i+1].base, v.segments[i+1].start)
 }
 
 // sizeOf returns the bytes in segment i.
@@ -183,3 +176,7 @@ func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
 // errClosed sends a client back to its metadata, which says where the partition went.
 const errClosed = kafka.NotLeaderOrFollower
+
+// errTruncated does the same for a reader whom a truncation has overtaken,
+// since only a change of leader causes one.
+const errTruncated = kafka.NotLeaderOrFollower

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -28,10 +29,11 @@ type modelBatch struct {
 type machine struct {
 	*rig
 	batches []modelBatch
+	// base is where the first batch belongs, and start the log's start offset.
+	base, start int64
 	// durable counts the batches that must survive a power loss.
-	durable    int
-	epoch      int32
-	checkpoint Checkpoint
+	durable int
+	epoch   int32
 }
 
 func TestLogAgreesWithModel(t *testing.T) {
@@ -43,20 +45,23 @@ func TestLogAgreesWithModel(t *testing.T) {
 		settings.FlushMessages = rapid.SampledFrom([]int64{1, 7, settings.FlushMessages, settings.FlushMessages}).Draw(t, "flush.messages")
 		m := &machine{rig: newRig(t, settings)}
 		t.Repeat(map[string]func(*rapid.T){
-			"":           m.verify,
-			"work":       m.work,
-			"more work":  m.work,
-			"checkpoint": func(*rapid.T) { m.checkpoint = m.Checkpoint() },
-			"full disk":  m.workOnFullDisk,
-			"restart":    m.restartCleanly,
-			"crash":      m.crash,
+			"":                    m.verify,
+			"work":                m.work,
+			"more work":           m.work,
+			"checkpoint":          func(*rapid.T) { m.checkpoint = m.Checkpoint() },
+			"truncate":            func(t *rapid.T) { check(t, m.shorten(t)) },
+			"crash in truncation": m.crashInTruncation,
+			"advance start":       m.advanceStart,
+			"full disk":           m.workOnFullDisk,
+			"restart":             m.restartCleanly,
+			"crash":               m.crash,
 		})
 	})
 }
 
 func (m *machine) end() int64 {
 	if len(m.batches) == 0 {
-		return 0
+		return m.base
 	}
 	return m.batches[len(m.batches)-1].NextOffset()
 }
@@ -70,8 +75,7 @@ func (m *machine) lastOf(producerID int64) (last record.Batch) {
 	return last
 }
 
-// tryAppend returns the error of the append, or of the sync that it owes.
-func (m *machine) tryAppend(t *rapid.T) error {
+func (m *machine) drawBatch(t *rapid.T) modelBatch {
 	id, sequence := rapid.Int64Range(-1, 2).Draw(t, "producer"), int32(0)
 	if last := m.lastOf(id); last != nil {
 		sequence = last.LastSequence() + 1
@@ -80,19 +84,88 @@ func (m *machine) tryAppend(t *rapid.T) error {
 	for i := range timestamps {
 		timestamps[i] += m.end()
 	}
-	b := producerBatch(id, sequence, rapid.IntRange(0, 300).Draw(t, "value bytes"), timestamps...)
-	appended, err := m.Append(b, m.epoch)
+	return modelBatch{Batch: producerBatch(id, sequence, rapid.IntRange(0, 300).Draw(t, "value bytes"), timestamps...), timestamps: timestamps}
+}
+
+// tryAppend returns the error of the append, or of the sync that it owes.
+func (m *machine) tryAppend(t *rapid.T) error {
+	b := m.drawBatch(t)
+	appended, err := m.Append(b.Batch, m.epoch)
 	if err != nil {
 		return err
 	}
 	if appended.BaseOffset != m.end() || appended.Duplicate || appended.End != m.End() {
 		t.Fatalf("appended %+v at offset %d", appended, m.end())
 	}
-	m.batches = append(m.batches, modelBatch{Batch: b, timestamps: timestamps})
+	m.batches = append(m.batches, b)
 	if appended.OwesSync {
 		return m.trySync()
 	}
 	return nil
+}
+
+// tryReplicate takes batches from a leader, whose epochs may lie below one
+// that this log began and left empty.
+func (m *machine) tryReplicate(t *rapid.T) error {
+	var sent []byte
+	before, epoch := len(m.batches), max(m.lastBatchEpoch(), 0)
+	for range rapid.IntRange(1, 6).Draw(t, "batches") {
+		b := m.drawBatch(t)
+		epoch += rapid.SampledFrom([]int32{0, 0, 0, 1}).Draw(t, "new epoch")
+		b.SetBaseOffset(m.end())
+		b.SetLeaderEpoch(epoch)
+		m.batches, sent = append(m.batches, b), append(sent, b.Batch...)
+	}
+	m.epoch = max(m.epoch, epoch) + 1
+	appended, err := m.AppendReplicated(sent, m.epoch-1)
+	if err != nil {
+		m.dropAbove(appended.End.Offset)
+	}
+	if len(m.batches) < before || appended.End != m.End() || appended.End.Offset != m.end() {
+		t.Fatalf("replicated %+v up to offset %d", appended, m.end())
+	}
+	if appended.OwesSync {
+		return errors.Join(err, m.trySync())
+	}
+	return err
+}
+
+func (m *machine) lastBatchEpoch() int32 {
+	if len(m.batches) == 0 {
+		return kafka.NoEpoch
+	}
+	return m.batches[len(m.batches)-1].LeaderEpoch()
+}
+
+func (m *machine) dropAbove(end int64) {
+	for len(m.batches) > 0 && m.end() > end {
+		m.batches = m.batches[:len(m.batches)-1]
+	}
+}
+
+// shorten truncates the log, or now and then restarts it.
+func (m *machine) shorten(t *rapid.T) (err error) {
+	defer m.store.Wait()
+	m.epoch++
+	offset, restart := max(m.end()-rapid.Int64Range(-1, 25).Draw(t, "records"), 0), rapid.IntRange(0, 7).Draw(t, "restart") == 7
+	if restart {
+		offset += rapid.Int64Range(0, 30).Draw(t, "ahead")
+		err = m.RestartAt(offset)
+	} else {
+		err = m.TruncateTo(offset)
+	}
+	if restart || offset < m.base {
+		m.batches, m.base, m.start = nil, offset, offset
+	}
+	m.dropAbove(offset)
+	m.start, m.durable = min(m.start, m.end()), min(m.durable, len(m.batches))
+	return err
+}
+
+func (m *machine) advanceStart(t *rapid.T) {
+	offset := m.start + rapid.Int64Range(-1, 4).Draw(t, "records")
+	m.AdvanceStart(offset)
+	m.start = max(m.start, min(offset, m.end()))
 }
 
 func (m *machine) trySync() error {
@@ -112,6 +185,8 @@ func (m *machine) step(t *rapid.T) error {
 	case 8:
 		m.epoch += rapid.Int32Range(1, 2).Draw(t, "epochs")
 		return m.BeginEpoch(m.epoch)
+	case 7, 6:
+		return m.tryReplicate(t)
 	}
 	return m.tryAppend(t)
 }
@@ -150,7 +225,7 @@ func (m *machine) restartCleanly(t *rapid.T) {
 	if rapid.Bool().Draw(t, "power loss") {
 		disk = m.afterPowerLoss(t, disk)
 	}
-	m.reopen(t, disk, true)
+	m.reopen(t, disk, true, m.base)
 }
 
 func (m *machine) afterPowerLoss(t *rapid.T, disk *vfs.Mem) *vfs.Mem {
@@ -160,23 +235,59 @@ func (m *machine) afterPowerLoss(t *rapid.T, disk *vfs.Mem) *vfs.Mem {
 	return disk.Crash(nil)
 }
 
-// crash stops the process, or the machine, before any one disk operation of
-// some work, of a close, or of the recovery from a kill.
-func (m *machine) crash(t *rapid.T) {
-	var mu sync.Mutex
-	var frozen *vfs.Mem
-	disk, countdown := m.mem(), rapid.IntRange(0, 60).Draw(t, "operations")
-	disk.SetFault(func(vfs.Op, string) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if countdown--; countdown == -1 {
-			frozen = disk.Clone()
+// freezer copies a disk before one of its operations.
+type freezer struct {
+	mu     sync.Mutex
+	frozen *vfs.Mem
+}
+
+func freezeAfter(disk *vfs.Mem, operations int) *freezer {
+	f := &freezer{}
+	disk.SetFault(func(op vfs.Op, _ string) error {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if op == vfs.OpRead {
+			return nil
+		}
+		if operations--; operations == -1 {
+			f.frozen = disk.Clone()
 		}
 		return nil
 	})
+	return f
+}
+
+func (m *machine) crashInTruncation(t *rapid.T) {
+	before, base, durable := slices.Clone(m.batches), m.base, m.durable
+	f := freezeAfter(m.mem(), rapid.IntRange(0, 40).Draw(t, "operations"))
+	check(t, m.shorten(t))
+	m.stop()
+	m.mem().SetFault(nil)
+	disk, mustStay := m.mem(), len(m.batches)
+	if f.frozen != nil {
+		disk = f.frozen
+	}
+	if rapid.Bool().Draw(t, "power loss") {
+		disk, mustStay = m.afterPowerLoss(t, disk), min(mustStay, durable)
+	}
+	bases := []int64{m.base}
+	if f.frozen != nil {
+		m.batches, bases = before, append(bases, base)
+	}
+	m.reopen(t, disk, false, bases...)
+	if len(m.batches) < mustStay {
+		t.Fatalf("%d batches are left of %d", len(m.batches), mustStay)
+	}
+}
+
+// crash stops the process, or the machine, before any one disk operation of
+// some work, of a close, or of the recovery from a kill.
+func (m *machine) crash(t *rapid.T) {
+	disk := m.mem()
+	f := freezeAfter(disk, rapid.IntRange(0, 60).Draw(t, "operations"))
 	durable, acknowledged := m.durable, len(m.batches)
-	for i := 0; i < 6 && frozen == nil; i++ {
-		if check(t, m.step(t)); frozen == nil {
+	for i := 0; i < 6 && f.frozen == nil; i++ {
+		if check(t, m.step(t)); f.frozen == nil {
 			durable, acknowledged = m.durable, len(m.batches)
 		}
 	}
@@ -187,21 +298,20 @@ func (m *machine) crash(t *rapid.T) {
 	}
 	m.stop()
 	disk.SetFault(nil)
-	if frozen == nil {
-		frozen = disk
-	}
+	frozen := cmp.Or(f.frozen, disk)
 	m.durable = durable
 	if rapid.Bool().Draw(t, "power loss") {
 		frozen, acknowledged = m.afterPowerLoss(t, frozen), durable
 	}
-	m.reopen(t, frozen, false)
+	m.reopen(t, frozen, false, m.base)
 	if len(m.batches) < acknowledged {
 		t.Fatalf("%d batches are left of %d", len(m.batches), acknowledged)
 	}
 }
 
 // reopen does what package logdir does, and drops from the model what was lost.
-func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool) {
+// The log must begin at one of the bases.
+func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool, bases ...int64) {
 	id, err := TopicID(disk, m.dir)
 	if !errors.Is(err, fs.ErrNotExist) {
 		check(t, err)
@@ -213,9 +323,16 @@ func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool) {
 		m.disk = disk
 		m.Log, err = m.newStore().Create(m.dir, testTopicID(), m.settings)
 		check(t, err)
+		m.checkpoint, bases = Checkpoint{}, []int64{0}
 	}
-	for m.end() > m.End().Offset {
-		m.batches = m.batches[:len(m.batches)-1]
+	m.base, m.start = m.SegmentOffsets()[0], m.StartOffset()
+	if !slices.Contains(bases, m.base) || m.start != m.base && m.start != m.checkpoint.StartOffset {
+		t.Fatalf("the log begins at %d and starts at %d, want one of %v and %+v", m.base, m.start, bases, m.checkpoint)
+	}
+	end := m.End().Offset
+	m.lowerRecorded(Checkpoint{RecoveryPoint: m.Checkpoint().RecoveryPoint, StartOffset: m.start, HighWatermark: end})
+	if m.dropAbove(end); end == m.base {
+		m.batches = nil
 	}
 	if len(m.batches) < m.durable {
 		t.Fatalf("%d batches are left of %d durable ones", len(m.batches), m.durable)
@@ -255,21 +372,27 @@ func (m *machine) damageDerivedFiles(t *rapid.T) {
 
 func (m *machine) verify(t *rapid.T) {
 	var want []byte
+	size := 0
 	for _, b := range m.batches {
-		want = append(want, b.Batch...)
+		if size += len(b.Batch); b.LastOffset() >= m.start {
+			want = append(want, b.Batch...)
+		}
 		if got := m.EpochAt(b.BaseOffset()); got != b.LeaderEpoch() {
 			t.Fatalf("offset %d has epoch %d, want %d", b.BaseOffset(), got, b.LeaderEpoch())
 		}
 	}
-	if got := m.readAll(); !bytes.Equal(got, want) || m.End().Offset != m.end() || m.Size() != int64(len(want)) {
+	if got := m.readAll(); !bytes.Equal(got, want) || m.End().Offset != m.end() || m.Size() != int64(size) {
 		t.Fatalf("the log has %d bytes and ends at %d, want %d and %d", len(got), m.End().Offset, len(want), m.end())
+	}
+	if m.StartOffset() != m.start || m.LastBatchEpoch() != m.lastBatchEpoch() || m.Settled().Offset > m.end() {
+		t.Fatalf("start %d, last epoch %d, settled %+v; want %d and %d", m.StartOffset(), m.LastBatchEpoch(), m.Settled(), m.start, m.lastBatchEpoch())
 	}
 	if len(m.fatals) > 0 {
 		t.Fatalf("fatal: %v", m.fatals)
 	}
 	m.verifyRetries(t)
 	// Lookups repair indexes, so some damage must be left for appends and crashes to meet.
-	if len(m.batches) > 0 && rapid.Bool().Draw(t, "look up") {
+	if m.start < m.end() && rapid.Bool().Draw(t, "look up") {
 		for range 4 {
 			m.verifyRead(t)
 			m.verifyTimeLookup(t)
@@ -285,12 +408,14 @@ func (m *machine) verifyRetries(t *rapid.T) {
 			if got, err := m.Append(retry, m.epoch); err != nil || !got.Duplicate || got.BaseOffset != last.BaseOffset() {
 				t.Fatalf("a retry of offset %d gave %+v, %v", last.BaseOffset(), got, err)
 			}
+		} else if _, isDuplicate, err := m.producers.Check(producerBatch(id, 0, 0, 0), false); isDuplicate || err != nil {
+			t.Fatalf("producer %d is remembered without a batch: %v", id, err)
 		}
 	}
 }
 
 func (m *machine) verifyRead(t *rapid.T) {
-	offset := rapid.Int64Range(0, m.end()-1).Draw(t, "offset")
+	offset := rapid.Int64Range(m.start, m.end()-1).Draw(t, "offset")
 	maxBytes, atLeastOne := rapid.IntRange(0, 2500).Draw(t, "max bytes"), rapid.Bool().Draw(t, "at least one")
 	first := slices.IndexFunc(m.batches, func(b modelBatch) bool { return b.LastOffset() >= offset })
 	var want []byte
@@ -302,7 +427,7 @@ func (m *machine) verifyRead(t *rapid.T) {
 		}
 		want, wantNext = append(want, b.Batch...), b.NextOffset()
 	}
-	if got, next := m.read(m.locate(offset), maxBytes, atLeastOne); !bytes.Equal(got, want) || next != m.locate(wantNext) {
+	if got, next := m.read(m.locate(offset), maxBytes, atLeastOne); !bytes.Equal(got, want) || wantNext >= m.start && next != m.locate(wantNext) {
 		t.Fatalf("read %d bytes up to %+v, want %d up to offset %d", len(got), next, len(want), wantNext)
 	}
 }
@@ -314,6 +439,9 @@ func (m *machine) verifyTimeLookup(t *rapid.T) {
 	for _, b := range m.batches {
 		for i, timestamp := range b.timestamps {
 			here := Found{Offset: b.BaseOffset() + int64(i), Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()}
+			if here.Offset < m.start {
+				continue
+			}
 			if timestamp >= target && !wantOK {
 				want, wantOK = here, true
 			}

@@ -19,6 +19,7 @@ const (
 	summarySuffix   = ".summary"
 	snapshotSuffix  = ".snapshot"
 	epochsName      = "leader-epoch-checkpoint"
+	shrinkingName   = "shrinking"
 	metadataName    = "partition.metadata"
 
 	offsetDigits = 20

@@ -37,7 +37,7 @@ func (s *Store) Create(dir string, topicID kafka.UUID, settings Settings) (*Log,
 // Open recovers the log in a directory. closedCleanly says that the checkpoint
 // was taken after Close.
 //
-// Recovery may lower the recovery point and the start offset. The caller must
+// Recovery may lower any of the checkpoint's offsets. The caller must
 // then record the new Checkpoint durably before it appends.
 func (s *Store) Open(dir string, settings Settings, checkpoint Checkpoint, closedCleanly bool) (*Log, error) {
 	l := s.newLog(dir, settings)
@@ -120,7 +120,10 @@ func (l *Log) list() (unindexed []*segment, err error) {
 		}
 		l.segments = []*segment{first}
 	}
-	return unindexed, nil
+	if present[shrinkingName] {
+		err = l.finishShrinking()
+	}
+	return unindexed, err
 }
 
 // restoreIndexFiles makes the index files that a segment lacks.

@@ -2,7 +2,6 @@ package commitlog
 
 import (
 	"errors"
-	"slices"
 	"sort"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -18,6 +17,22 @@ func (l *Log) Locate(offset int64) (Position, error) {
 	if offset < v.start || offset > v.end.Offset {
 		return Position{}, kafka.OffsetOutOfRange
 	}
+	found, err := v.locate(offset)
+	if err != nil {
+		return Position{}, l.readError(v, err)
+	}
+	return found, nil
+}
+
+// readError does not blame the disk for what a truncation since v explains.
+func (l *Log) readError(v view, err error) error {
+	if l.view().cuts.latestEra() != v.cuts.latestEra() {
+		return errTruncated
+	}
+	return l.storageError(err)
+}
+
+func (v view) locate(offset int64) (Position, error) {
 	if offset == v.end.Offset {
 		return v.end, nil
 	}
@@ -27,13 +42,10 @@ func (l *Log) Locate(offset int64) (Position, error) {
 		if header.LastOffset() < offset {
 			return true
 		}
-		found = Position{Offset: header.BaseOffset(), at: s.start + at}
+		found = v.cuts.position(header.BaseOffset(), s.start+at)
 		return false
 	})
-	if err != nil {
-		return Position{}, l.storageError(err)
-	}
-	return found, nil
+	return found, err
 }
 
 // BytesBetween returns the size of the batches between two positions, without I/O.
@@ -44,11 +56,16 @@ func (l *Log) BytesBetween(from, until Position) int64 { return max(until.at-fro
 // the first batch be of any size. The caller releases the section.
 //
 // Nothing is read from the file unless maxBytes cuts the range short.
+// A position that a truncation has taken away gives kafka.NotLeaderOrFollower,
+// and one before the log kafka.OffsetOutOfRange.
 func (l *Log) Read(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
 	if from.at >= until.at || maxBytes < record.HeaderSize && !atLeastOne {
 		return vfs.Section{}, from, nil
 	}
 	v := l.view()
+	if !v.cuts.holds(from) || !v.cuts.holds(until) {
+		return vfs.Section{}, from, errTruncated
+	}
 	i := sort.Search(len(v.segments), func(i int) bool { return v.segments[i].start > from.at }) - 1
 	if i < 0 {
 		return vfs.Section{}, from, kafka.OffsetOutOfRange
@@ -59,15 +76,16 @@ func (l *Log) Read(from, until Position, maxBytes int, atLeastOne bool) (section
 	}
 	if next.at-from.at > int64(maxBytes) {
 		if next, err = s.lastBoundary(from, next, max(maxBytes, 0), atLeastOne); err != nil {
-			return vfs.Section{}, from, l.storageError(err)
+			return vfs.Section{}, from, l.readError(v, err)
 		}
+		next = v.cuts.position(next.Offset, next.at)
 	}
 	if next.at == from.at {
 		return vfs.Section{}, from, nil
 	}
 	file, err := s.acquire()
 	if err != nil {
-		return vfs.Section{}, from, l.storageError(err)
+		return vfs.Section{}, from, l.readError(v, err)
 	}
 	return vfs.Section{File: file, Offset: from.at - s.start, Length: int(next.at - from.at), Holder: s}, next, nil
 }
@@ -130,82 +148,4 @@ func (s *segment) walk(size int64, start func(*index) landmark, visit func(heade
 		c.at += int64(header.Size())
 	}
 	return nil
-}
-
-// Found is a record that a lookup by time has found.
-type Found struct {
-	Offset, Timestamp int64
-	LeaderEpoch       int32
-}
-
-// FindTimestamp returns the first record, from the log's start on, whose
-// timestamp is at least atLeast.
-func (l *Log) FindTimestamp(atLeast int64) (Found, bool, error) {
-	return l.findTimestamp(l.view(), atLeast)
-}
-
-// FindMaxTimestamp returns the first record with the log's greatest timestamp.
-func (l *Log) FindMaxTimestamp() (Found, bool, error) {
-	v := l.view()
-	greatest := int64(kafka.NoTimestamp)
-	for _, s := range v.segments[holding(v.segments, v.start):] {
-		whole, err := s.summarize()
-		if err != nil {
-			return Found{}, false, l.storageError(err)
-		}
-		greatest = max(greatest, whole.maxTimestamp)
-	}
-	if greatest == kafka.NoTimestamp {
-		return Found{}, false, nil
-	}
-	// The summaries may count a batch that came after v.
-	return l.findTimestamp(l.view(), greatest)
-}
-
-func (l *Log) findTimestamp(v view, atLeast int64) (Found, bool, error) {
-	for i := holding(v.segments, v.start); i < len(v.segments); i++ {
-		found, ok, err := v.segments[i].findTimestamp(v.sizeOf(i), atLeast, v.start)
-		if err != nil {
-			return Found{}, false, l.storageError(err)
-		}
-		if ok {
-			return found, true, nil
-		}
-	}
-	return Found{}, false, nil
-}
-
-func (s *segment) findTimestamp(size, atLeast, fromOffset int64) (found Found, ok bool, err error) {
-	whole, err := s.summarize()
-	if err != nil || whole.maxTimestamp < atLeast {
-		return Found{}, false, err
-	}
-	file, err := s.acquire()
-	if err != nil {
-		return Found{}, false, err
-	}
-	defer s.Release()
-	start := func(x *index) landmark {
-		// The index may have grown past size since the caller looked.
-		if mark := x.byTime(atLeast); mark.at < size {
-			return mark
-		}
-		return x.byPosition(size - 1)
-	}
-	var batch record.Batch
-	walkErr := s.walk(size, start, func(header record.Batch, at int64) bool {
-		if header.MaxTimestamp() < atLeast || header.LastOffset() < fromOffset {
-			return true
-		}
-		batch = slices.Grow(batch[:0], header.Size())[:header.Size()]
-		if err = vfs.ReadFull(file, batch, at); err != nil {
-			return false
-		}
-		found.LeaderEpoch = header.LeaderEpoch()
-		if found.Offset, found.Timestamp, ok, err = s.log.store.codecs.FindTimestamp(batch, atLeast, fromOffset); err != nil {
-			err = &damageError{path: s.path(logSuffix), at: at, cause: err}
-		}
-		return !ok && err == nil
-	})
-	return found, ok, errors.Join(walkErr, err)
 }

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/record"
-	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 // recovery makes a log's state agree with its .log files. Until it is done
@@ -39,7 +38,7 @@ func (l *Log) recover(recoveryPoint int64, closedCleanly bool) error {
 	if err != nil {
 		return err
 	}
-	if r.producersFrom, err = l.loadSnapshot(); err != nil {
+	if r.producers, r.producersFrom, err = l.loadSnapshot(math.MaxInt64); err != nil {
 		return err
 	}
 	if err := r.replay(whole, trusted); err != nil {
@@ -68,24 +67,16 @@ func (r *recovery) correctEpochs(stored epochs) error {
 	if slices.Equal(stored, r.epochs) {
 		return nil
 	}
-	// Entries for lost records would look sound again once the log had grown past them.
-	err := r.saveEpochs(durably)
-	if err == nil {
-		err = r.store.disk.SyncDir(r.dir)
-	}
-	if vfs.IsFull(err) && !errors.Is(err, vfs.ErrSync) {
-		return removeIfPresent(r.store.disk, filepath.Join(r.dir, epochsName))
-	}
-	return err
+	return r.rewriteEpochs()
 }
 
 // refreshIndexFiles leaves no entry on disk that points past the log's end.
 // That is for outside tools: the log itself uses the index in memory.
-func (r *recovery) refreshIndexFiles() {
-	s := r.active()
+func (l *Log) refreshIndexFiles() {
+	s := l.active()
 	for suffix, entries := range map[string][]byte{indexSuffix: s.index.offsets, timeIndexSuffix: s.index.times} {
-		if info, err := r.store.disk.Stat(s.path(suffix)); err != nil || info.Size() > 0 || len(entries) > 0 {
-			_ = r.replace(s.path(suffix), entries, unsynced)
+		if info, err := l.store.disk.Stat(s.path(suffix)); err != nil || info.Size() > 0 || len(entries) > 0 {
+			_ = l.replace(s.path(suffix), entries, unsynced)
 		}
 	}
 }
@@ -138,11 +129,7 @@ func (r *recovery) replay(count int, until int64) error {
 	}
 	v := r.view()
 	for i := holding(r.segments, from); i < count; i++ {
-		err := r.scanSegment(r.segments[i], v.sizeOf(i), headersOnly, r.apply)
-		if _, isDamage := errors.AsType[*damageError](err); isDamage {
-			// These records were durable and those after them are sound, so nothing is cut.
-			r.store.log.Error("a sealed segment is damaged, and cannot be read from there on", zap.Error(err))
-		} else if err != nil {
+		if err := r.replaySealed(r.segments[i], v.sizeOf(i), r.apply); err != nil {
 			return err
 		}
 	}
@@ -153,7 +140,18 @@ func (r *recovery) replay(count int, until int64) error {
 	return nil
 }
 
-func (r *recovery) scanSegment(s *segment, size int64, verify thoroughness, visit func(record.Batch)) error {
+// replaySealed visits the headers of a segment, up to any damage.
+func (l *Log) replaySealed(s *segment, size int64, visit func(record.Batch)) error {
+	err := s.scanFile(size, headersOnly, visit)
+	if _, isDamage := errors.AsType[*damageError](err); isDamage {
+		// These records were durable and those after them are sound, so nothing is cut.
+		l.store.log.Error("a sealed segment is damaged, and cannot be read from there on", zap.Error(err))
+		return nil
+	}
+	return err
+}
+
+func (s *segment) scanFile(size int64, verify thoroughness, visit func(record.Batch)) error {
 	if size == 0 {
 		return nil
 	}
@@ -171,7 +169,8 @@ func (r *recovery) rescan(first int) error {
 	for i := first; i < len(r.segments); i++ {
 		s := r.segments[i]
 		if s.base != r.end.Offset {
-			return r.cutSegments(i, fmt.Errorf("the segment before it ends at offset %d", r.end.Offset))
+			gap := fmt.Errorf("the segment before it ends at offset %d", r.end.Offset)
+			return r.shrinking(func() error { return r.cutSegments(i, gap) })
 		}
 		if i > first {
 			if r.rolled = r.takeSnapshot(); r.producersFrom > s.base {
@@ -180,17 +179,19 @@ func (r *recovery) rescan(first int) error {
 		}
 		size := s.index.size
 		s.index = newIndex(s.base)
-		err := r.scanSegment(s, size, withCRCs, func(header record.Batch) {
+		err := s.scanFile(size, withCRCs, func(header record.Batch) {
 			s.index.add(header, r.settings.IndexIntervalBytes)
 			r.apply(header)
 		})
 		r.end = Position{Offset: s.index.next, at: s.start + s.index.size}
 		r.changed = r.changed || r.end.at > 0
 		if damage, ok := errors.AsType[*damageError](err); ok {
-			if err := r.cutSegments(i+1, errors.New("an earlier segment is damaged")); err != nil {
-				return err
-			}
-			return r.cutTail(s, size, damage)
+			return r.shrinking(func() error {
+				if err := r.cutSegments(i+1, errors.New("an earlier segment is damaged")); err != nil {
+					return err
+				}
+				return r.cutTail(s, size, damage)
+			})
 		}
 		if err != nil {
 			return err
@@ -208,7 +209,7 @@ func (r *recovery) rewindProducers() (err error) {
 	if err := r.removeSnapshotsAbove(r.end.Offset); err != nil {
 		return err
 	}
-	if r.producersFrom, err = r.loadSnapshot(); err != nil {
+	if r.producers, r.producersFrom, err = r.loadSnapshot(r.end.Offset); err != nil {
 		return err
 	}
 	r.epochsFrom = math.MaxInt64

@@ -94,13 +94,7 @@ func (l *Log) Close() error { return l.shut(true) }
 func (l *Log) Discard() { _ = l.shut(false) }
 
 func (l *Log) shut(save bool) error {
-	l.appendMu.Lock()
-	defer l.appendMu.Unlock()
-	l.sealMu.Lock()
-	defer l.sealMu.Unlock()
-	l.syncMu.Lock()
-	defer l.syncMu.Unlock()
-
+	defer l.lockWriters()()
 	err := l.checkWritable()
 	if errors.Is(err, errClosed) {
 		return nil

@@ -79,6 +79,16 @@ func (s *segment) retire() {
 	s.closeIfRetired()
 }
 
+// abandon retires a segment whose name may go to another. The empty index
+// keeps its last readers from rebuilding files under that name.
+func (s *segment) abandon() {
+	s.retire()
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	s.index.unload()
+	s.index = newIndex(s.base)
+}
+
 func (s *segment) closeIfRetired() {
 	if s.retired && s.references == 0 && s.file != nil {
 		s.log.store.files.remove(s)

@@ -6,7 +6,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/producer"
-	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 // snapshot is the producers' state after all batches below offset. It is
@@ -56,25 +55,28 @@ func (l *Log) removeSnapshot(i int) error {
 	return nil
 }
 
-// loadSnapshot restores the producers from the newest sound snapshot, and
-// returns the offset from which batches must be replayed on top.
-func (l *Log) loadSnapshot() (int64, error) {
+// loadSnapshot returns the producers of the newest sound snapshot that is not
+// above an offset, and the offset from which batches must be replayed on top.
+func (l *Log) loadSnapshot(atMost int64) (*producer.State, int64, error) {
 	for i := len(l.snapshots) - 1; i >= 0; i-- {
-		path := l.path(l.snapshots[i], snapshotSuffix)
-		content, err := vfs.ReadFile(l.store.disk, path)
-		if err != nil {
-			return 0, err
+		if l.snapshots[i] > atMost {
+			continue
 		}
-		if l.producers, err = producer.ParseSnapshot(content); err == nil {
-			return l.snapshots[i], nil
+		path := l.path(l.snapshots[i], snapshotSuffix)
+		content, err := readIfPresent(l.store.disk, path)
+		if err != nil {
+			return nil, 0, err
+		}
+		producers, err := producer.ParseSnapshot(content)
+		if err == nil {
+			return producers, l.snapshots[i], nil
 		}
 		l.store.log.Warn("rebuilding a damaged producer snapshot from the log", zap.String("file", path), zap.Error(err))
 		if err := l.removeSnapshot(i); err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 	}
-	l.producers = producer.NewState()
-	return l.segments[0].base, nil
+	return producer.NewState(), l.segments[0].base, nil
 }
 
 // removeSnapshotsAbove works durably, because such a snapshot would look

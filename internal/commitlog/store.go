@@ -34,8 +34,11 @@ type StoreOptions struct {
 	MaxOpenFiles int
 	Log          *zap.Logger
 	Metrics      prometheus.Registerer
-	// Fatal is told of a failed sync. It must not block.
+	// Fatal is told of a failed sync, or a truncation left half done. It must not block.
 	Fatal func(error)
+	// LowerCheckpoint returns once no offset that is durably recorded for the
+	// log in dir is above those given. It may call any log's Checkpoint.
+	LowerCheckpoint func(dir string, to Checkpoint) error
 }
 
 // Store opens logs, and holds what they share: the cap on open files, read
@@ -47,6 +50,8 @@ type Store struct {
 	fatal   func(error)
 	metrics metrics
 	files   openFiles
+
+	lowerCheckpoint func(string, Checkpoint) error
 
 	lookupBuffers, scanBuffers sync.Pool
 	lastComplaint              atomic.Int64 // Unix nanoseconds
@@ -60,6 +65,7 @@ type Store struct {
 // NewStore returns a store. It does no I/O.
 func NewStore(options StoreOptions) *Store {
 	s := &Store{disk: options.Disk, codecs: options.Codecs, log: options.Log, fatal: options.Fatal, metrics: newMetrics(options.Metrics)}
+	s.lowerCheckpoint = options.LowerCheckpoint
 	s.files.limit = options.MaxOpenFiles
 	if s.files.limit <= 0 {
 		s.files.limit = defaultMaxOpenFiles

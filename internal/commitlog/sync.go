@@ -46,6 +46,16 @@ func (d *debts) beginPaying(end int64) {
 	d.waiting, d.countFrom = debt{}, end
 }
 
+// forgiveFrom drops the debts of the batches that a truncation removes.
+func (d *debts) forgiveFrom(end Position) {
+	for _, owing := range []*debt{&d.paying, &d.waiting} {
+		if owing.start.at >= end.at {
+			*owing = debt{}
+		}
+	}
+	d.countFrom = min(d.countFrom, end.Offset)
+}
+
 // Settled returns how much of the log may count towards the high watermark:
 // all of it, or what precedes the first batch whose owed sync is not done.
 func (l *Log) Settled() Position {
@@ -140,12 +150,23 @@ func (l *Log) syncFiles(segments []*segment) error {
 // writeError is storageError for work that syncs. After a failed sync the
 // kernel may have dropped the pages, and another would succeed without them.
 func (l *Log) writeError(err error) error {
-	refusal := l.storageError(err)
 	if errors.Is(err, vfs.ErrSync) {
-		l.mu.Lock()
+		return l.halt(fmt.Errorf("records in %s may not be on the disk: %w", l.dir, err))
+	}
+	return l.storageError(err)
+}
+
+// halt refuses all further writes, and has the node stop. It returns the refusal.
+func (l *Log) halt(cause error) error {
+	refusal := l.storageError(cause)
+	l.mu.Lock()
+	first := l.refusal == nil
+	if first {
 		l.refusal = refusal
-		l.mu.Unlock()
-		l.store.fatal(fmt.Errorf("records in %s may not be on the disk: %w", l.dir, err))
+	}
+	l.mu.Unlock()
+	if first {
+		l.store.fatal(cause)
 	}
 	return refusal
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,11 +42,18 @@ type offsets map[kafka.TopicPartition]int64
 
 // checkpointFile is what a file holds, so that it is written only to change it.
 type checkpointFile struct {
+	// After a failed write, which may have changed the file, each offset is the
+	// greater of the old and the new.
 	offsets offsets
 	// sound is false if the file is missing or garbled, or a write has failed.
 	sound bool
-	// doubtful means that a write has failed, and may have changed the file.
-	doubtful bool
+}
+
+func (f *checkpointFile) failedToWrite(attempted offsets) {
+	for tp, offset := range f.offsets {
+		attempted[tp] = max(attempted[tp], offset)
+	}
+	*f = checkpointFile{offsets: attempted}
 }
 
 func sortedPartitions[V any](m map[kafka.TopicPartition]V) []kafka.TopicPartition {
@@ -102,17 +110,33 @@ func (d *Dirs) loadCheckpoints(dir *directory) error {
 	return nil
 }
 
-// recorded returns what the files hold for a partition. It is not certain
-// after a failed write.
-func (dir *directory) recorded(tp kafka.TopicPartition) (c commitlog.Checkpoint, certain bool) {
+// recorded returns the most that the files may hold for a partition.
+func (dir *directory) recorded(tp kafka.TopicPartition) (c commitlog.Checkpoint) {
 	dir.checkpointMu.Lock()
 	defer dir.checkpointMu.Unlock()
-	certain = true
 	for kind := range checkpointKinds {
 		*kind.field(&c) = dir.checkpoints[kind].offsets[tp]
-		certain = certain && !dir.checkpoints[kind].doubtful
 	}
-	return c, certain
+	return c
+}
+
+// lowerCheckpoint saves the checkpoints, unless they are known to hold nothing
+// for the partition above limit.
+func (d *Dirs) lowerCheckpoint(dir *directory, tp kafka.TopicPartition, limit commitlog.Checkpoint) error {
+	recorded := dir.recorded(tp)
+	for kind := range checkpointKinds {
+		if *kind.field(&recorded) > *kind.field(&limit) {
+			return d.saveCheckpoints(dir)
+		}
+	}
+	return nil
+}
+
+// lowerCheckpointAt is lowerCheckpoint for the open log at path.
+func (d *Dirs) lowerCheckpointAt(path string, limit commitlog.Checkpoint) error {
+	tp, _ := parsePartitionName(filepath.Base(path))
+	i := slices.IndexFunc(d.data, func(dir *directory) bool { return dir.path == filepath.Dir(path) })
+	return d.lowerCheckpoint(d.data[i], tp, limit)
 }
 
 // saveCheckpoints durably writes the files that are out of date. A partition
@@ -140,7 +164,7 @@ func (d *Dirs) saveCheckpoints(dir *directory) error {
 			continue
 		}
 		if err := vfs.ReplaceFile(d.options.Disk, dir.join(kind.fileName()), current.encode()); err != nil {
-			file.sound, file.doubtful = false, true
+			file.failedToWrite(current)
 			return d.checkSync(fmt.Errorf("write the checkpoints of %q: %w", dir.path, err))
 		}
 		*file = checkpointFile{offsets: current, sound: true}

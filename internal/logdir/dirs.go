@@ -86,6 +86,8 @@ type directory struct {
 	partitions map[kafka.TopicPartition]*commitlog.Log
 	// creating counts the partitions that are about to join them.
 	creating int
+	// retired counts the partitions that were renamed away, and retiredDurably those of them that were synced.
+	retired, retiredDurably int
 	// leftovers are deleted partitions whose files are still there.
 	leftovers []string
 
@@ -138,6 +140,7 @@ func (d *Dirs) Claim(clusterID string) error {
 	d.clusterID = clusterID
 	d.store = commitlog.NewStore(commitlog.StoreOptions{
 		Disk: o.Disk, Codecs: o.Codecs, MaxOpenFiles: o.MaxOpenFiles, Log: o.Log, Metrics: o.Metrics, Fatal: o.Fatal,
+		LowerCheckpoint: d.lowerCheckpointAt,
 	})
 	d.stop, d.trashAdded = make(chan struct{}), make(chan struct{}, 1)
 	for _, dir := range d.data {

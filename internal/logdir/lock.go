@@ -44,10 +44,6 @@ func Lock(options Options) (*Dirs, error) {
 }
 
 func (d *Dirs) add(path string) {
-	absolute := func(path string) string {
-		full, _ := filepath.Abs(path)
-		return cmp.Or(full, path)
-	}
 	if !slices.ContainsFunc(d.all, func(dir *directory) bool { return absolute(dir.path) == absolute(path) }) {
 		d.all = append(d.all, &directory{
 			path: filepath.Clean(path), cleanEpoch: kafka.NoEpoch, partitions: map[kafka.TopicPartition]*commitlog.Log{},

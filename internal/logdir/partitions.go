@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,19 +105,17 @@ func (d *Dirs) holders(tp kafka.TopicPartition) map[*directory]*commitlog.Log {
 }
 
 func (d *Dirs) recover(dir *directory, tp kafka.TopicPartition, settings commitlog.Settings) (*commitlog.Log, error) {
-	recorded, _ := dir.recorded(tp)
-	log, err := d.store.Open(dir.join(tp.String()), settings, recorded, dir.cleanEpoch >= 0)
+	log, err := d.store.Open(dir.join(tp.String()), settings, dir.recorded(tp), dir.cleanEpoch >= 0)
 	if err != nil {
 		return nil, err
 	}
 	d.register(dir, tp, log)
 	// An offset beyond the log's end would vouch for records that are yet to be written.
-	if end := log.End().Offset; recorded.RecoveryPoint > end || recorded.StartOffset > end {
-		if err := d.saveCheckpoints(dir); err != nil {
-			log.Discard()
-			d.register(dir, tp, nil)
-			return nil, err
-		}
+	end := log.End().Offset
+	if err := d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{RecoveryPoint: end, StartOffset: end, HighWatermark: end}); err != nil {
+		log.Discard()
+		d.register(dir, tp, nil)
+		return nil, err
 	}
 	return log, nil
 }
@@ -132,10 +129,10 @@ func (d *Dirs) create(tp kafka.TopicPartition, id kafka.UUID, settings commitlog
 	d.mu.Unlock()
 
 	var log *commitlog.Log
-	var err error
-	// The entries of an earlier topic of this name must be gone before the new directory exists.
-	if recorded, certain := dir.recorded(tp); !certain || recorded != (commitlog.Checkpoint{}) {
-		err = d.saveCheckpoints(dir)
+	// An earlier log of this name, and its entries, must be gone for good before the new one exists.
+	err := d.syncRetirements()
+	if err == nil {
+		err = d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{})
 	}
 	if err == nil {
 		log, err = d.store.Create(dir.join(tp.String()), id, settings)
@@ -229,7 +226,27 @@ func (d *Dirs) retire(dir *directory, tp kafka.TopicPartition, suffix string) (s
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(dir.partitions, tp)
+	dir.retired++
 	return path, nil
+}
+
+// syncRetirements makes durable every rename that retire has done.
+func (d *Dirs) syncRetirements() error {
+	for _, dir := range d.data {
+		d.mu.Lock()
+		retired, durable := dir.retired, dir.retiredDurably
+		d.mu.Unlock()
+		if retired == durable {
+			continue
+		}
+		if err := d.options.Disk.SyncDir(dir.path); err != nil {
+			return err
+		}
+		d.mu.Lock()
+		dir.retiredDurably = max(dir.retiredDurably, retired)
+		d.mu.Unlock()
+	}
+	return nil
 }
 
 // discard has directories removed in the background.
@@ -261,23 +278,18 @@ func (d *Dirs) emptyTrash() {
 	d.trash = nil
 	d.mu.Unlock()
 
-	synced := map[string]bool{}
+	// A power loss must not bring back an old name with half of the files.
+	if err := d.checkSync(d.syncRetirements()); err != nil {
+		d.options.Log.Error("cannot remove deleted partitions' files", zap.Error(err))
+		return
+	}
 	for _, path := range trash {
 		select {
 		case <-d.stop:
 			return
 		default:
 		}
-		var err error
-		// A power loss must not bring back the old name with half of the files.
-		if parent := filepath.Dir(path); !synced[parent] {
-			err = d.checkSync(d.options.Disk.SyncDir(parent))
-			synced[parent] = err == nil
-		}
-		if err == nil {
-			err = d.options.Disk.RemoveAll(path)
-		}
-		if err != nil {
+		if err := d.options.Disk.RemoveAll(path); err != nil {
 			d.options.Log.Error("cannot remove a deleted partition's files", zap.String("dir", path), zap.Error(err))
 		}
 	}

@@ -306,6 +306,25 @@ func (m *Mem) Lock(path string) (io.Closer, error) {
 	return lock, err
 }
 
+// Space implements FS. The size is nominal: only a fault makes a Mem full.
+func (m *Mem) Space(path string) (Space, error) {
+	const totalBytes = 1 << 40
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, _, err := m.find(path); err != nil {
+		return Space{}, pathError("statfs", path, err)
+	}
+	return Space{TotalBytes: totalBytes, UsableBytes: totalBytes - m.root.usedBytes()}, nil
+}
+
+func (n *memNode) usedBytes() int64 {
+	used := int64(len(n.data))
+	for _, child := range n.entries {
+		used += child.usedBytes()
+	}
+	return used
+}
+
 func (n *memNode) info(base string) fs.FileInfo {
 	info := memInfo{name: base, size: int64(len(n.data)), mode: 0o644, modified: n.modified}
 	if n.isDir() {

@@ -73,6 +73,16 @@ func (OS) Lock(path string) (io.Closer, error) {
 	return file, nil
 }
 
+// Space implements FS.
+func (OS) Space(path string) (Space, error) {
+	var volume unix.Statfs_t
+	if err := retryInterrupted(func() error { return unix.Statfs(path, &volume) }); err != nil {
+		return Space{}, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	unit := blockBytes(&volume)
+	return Space{TotalBytes: int64(volume.Blocks * unit), UsableBytes: int64(volume.Bavail * unit)}, nil
+}
+
 type osFile struct {
 	*os.File
 	fd int

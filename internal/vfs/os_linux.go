@@ -15,3 +15,5 @@ func lockFile(file *os.File) error {
 func syncData(file *osFile) error {
 	return retryInterrupted(func() error { return unix.Fdatasync(file.fd) })
 }
+
+func blockBytes(volume *unix.Statfs_t) uint64 { return uint64(volume.Frsize) }

@@ -13,3 +13,5 @@ func lockFile(file *os.File) error {
 }
 
 func syncData(file *osFile) error { return file.File.Sync() }
+
+func blockBytes(volume *unix.Statfs_t) uint64 { return uint64(volume.Bsize) }

@@ -32,7 +32,12 @@ type FS interface {
 	// Lock takes an exclusive lock on a file, which it creates if need be. The
 	// lock ends with Close or with the process. A held lock gives ErrLocked.
 	Lock(path string) (io.Closer, error)
+	// Space measures the volume that holds path.
+	Space(path string) (Space, error)
 }
+
+// Space is the size of a volume, and how much more this process may write to it.
+type Space struct{ TotalBytes, UsableBytes int64 }
 
 // File is an open file. It has no cursor, so goroutines may share it.
 type File interface {
