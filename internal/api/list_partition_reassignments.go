@@ -26,7 +26,7 @@ func reassignmentsIn(image *metadata.Image, asked []kmsg.ListPartitionReassignme
 	for topic := range image.Topics() {
 		result := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Name}
 		for i, p := range topic.Partitions {
-			if len(p.Adding)+len(p.Removing) > 0 && (asked == nil || wanted[topic.Name][int32(i)]) {
+			if p.Reassigning() && (asked == nil || wanted[topic.Name][int32(i)]) {
 				result.Partitions = append(result.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
 					Partition: int32(i), Replicas: p.Replicas, AddingReplicas: p.Adding, RemovingReplicas: p.Removing,
 				})

@@ -46,6 +46,9 @@ func routes() []route {
 		{kmsg.CreateTopics, 0, 7, clients, listing, answer((*API).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, clients, listing, answer((*API).deleteTopics)},
 		{kmsg.CreatePartitions, 0, 3, clients, listing, answer((*API).createPartitions)},
+		{kmsg.ElectLeaders, 0, 2, clients, listing, answer((*API).electLeaders)},
+		{kmsg.UnregisterBroker, 0, 0, clients, small, answer((*API).unregisterBroker)},
+		{kmsg.AlterPartitionAssignments, 0, 1, clients, listing, answer((*API).alterPartitionReassignments)},
 		{kmsg.ListPartitionReassignments, 0, 0, clients, listing, answer((*API).listPartitionReassignments)},
 
 		{kmsg.Produce, 3, 13, clients, records, (*API).produce},

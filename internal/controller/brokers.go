@@ -15,11 +15,14 @@ import (
 type session struct {
 	silentTicks int
 	applied     uint64
+	// handedOver is an index by which a broker that is shutting down had given
+	// up all that it could, or 0.
+	handedOver uint64
 }
 
-// Tick ages every session, and fences the brokers whose sessions end.
-func (c *Controller) Tick() (*metadata.Entry, error) {
-	var silent []*metadata.Broker
+// endSilentSessions ages every session, and fences the brokers whose sessions end.
+func (c *Controller) endSilentSessions(d *draft) {
+	var silent []int32
 	for _, broker := range c.working.Brokers() {
 		s := c.sessions[broker.ID]
 		if s == nil {
@@ -28,19 +31,25 @@ func (c *Controller) Tick() (*metadata.Entry, error) {
 		if s.silentTicks++; s.silentTicks > c.settings.SessionTicks {
 			delete(c.sessions, broker.ID)
 			if !broker.Fenced {
-				silent = append(silent, broker)
+				silent = append(silent, broker.ID)
+				d.announce(BrokerFenced, broker.ID)
 			}
 		}
 	}
-	d := newDraft(c.working)
-	// All are fenced before any election, so that none of them wins one.
-	for _, broker := range silent {
-		d.setFenced(broker, true)
+	if len(silent) > 0 {
+		c.fence(d, silent...)
 	}
-	for _, broker := range silent {
-		d.withdraw(broker.ID, true)
+}
+
+// fence takes brokers out together, so that none of them wins an election.
+func (c *Controller) fence(d *draft, ids ...int32) {
+	for _, id := range ids {
+		d.changeBroker(id, func(b *metadata.Broker) { b.Fenced = true })
 	}
-	return c.adopt(d)
+	d.changePartitions(func(p *partition) {
+		p.leaveISR(ids...)
+		c.settle(p)
+	})
 }
 
 // Suspect takes evidence that a broker is dead, and cuts what is left of its
@@ -53,13 +62,17 @@ func (c *Controller) Suspect(brokerID int32) {
 
 // AppliedByAll is the highest index that every unfenced broker has reported as applied.
 func (c *Controller) AppliedByAll() uint64 {
+	return min(c.appliedByOthers(kafka.NoNode), c.working.Index())
+}
+
+func (c *Controller) appliedByOthers(except int32) uint64 {
 	least := uint64(math.MaxUint64)
 	for id, s := range c.sessions {
-		if broker := c.working.Broker(id); broker != nil && !broker.Fenced {
+		if broker := c.working.Broker(id); id != except && broker != nil && !broker.Fenced {
 			least = min(least, s.applied)
 		}
 	}
-	return min(least, c.working.Index())
+	return least
 }
 
 func (c *Controller) register(d *draft, r *kmsg.BrokerRegistrationRequest) kmsg.Response {
@@ -81,13 +94,30 @@ func (c *Controller) register(d *draft, r *kmsg.BrokerRegistrationRequest) kmsg.
 	default:
 		d.add(broker)
 		if previous != nil {
-			d.withdraw(broker.ID, r.PreviousBrokerEpoch == previous.Epoch)
+			c.succeed(d, previous, broker, r.PreviousBrokerEpoch)
 		}
 		c.sessions[broker.ID] = new(session)
 		response.BrokerEpoch = broker.Epoch
 	}
 	response.ErrorCode = int16(refusal)
 	return response
+}
+
+// succeed ends the roles of a broker's earlier process. The later one starts
+// fenced, so whatever it comes to lead, it leads in a new epoch.
+func (c *Controller) succeed(d *draft, earlier, later *metadata.Broker, stoppedCleanlyAt int64) {
+	// The directories that remain can prove a clean stop while another is gone.
+	wiped := slices.ContainsFunc(earlier.Dirs, func(id kafka.UUID) bool { return !slices.Contains(later.Dirs, id) })
+	intact := !wiped && stoppedCleanlyAt == earlier.Epoch
+	if !intact {
+		d.announce(UncleanRestart, later.ID)
+	}
+	d.changePartitions(func(p *partition) {
+		if p.leaveISR(later.ID); !intact {
+			p.distrust(later.ID, wiped)
+		}
+		c.settle(p)
+	})
 }
 
 // shareDirectory proves the earlier process dead, as the later holds its lock.
@@ -122,15 +152,73 @@ func (c *Controller) heartbeat(d *draft, r *kmsg.BrokerHeartbeatRequest) kmsg.Re
 		response.ErrorCode = kafka.WireCode(err)
 		return response
 	}
-	c.sessions[broker.ID] = &session{applied: uint64(max(r.CurrentMetadataOffset, 0))}
+	s := c.sessions[broker.ID]
+	if s == nil {
+		s = new(session)
+		c.sessions[broker.ID] = s
+	}
+	s.silentTicks, s.applied = 0, uint64(max(r.CurrentMetadataOffset, 0))
 	// The epoch is the index of the registration, so this much includes it.
 	response.IsCaughtUp = r.CurrentMetadataOffset >= broker.Epoch
-	if broker.Fenced && response.IsCaughtUp {
-		d.setFenced(broker, false)
-		d.electWhereLeaderless()
+	switch {
+	case r.WantShutdown || broker.ShuttingDown:
+		response.ShouldShutdown = c.shutDown(d, broker, s)
+	case broker.Fenced && response.IsCaughtUp && !r.WantFence:
+		d.changeBroker(broker.ID, func(b *metadata.Broker) { b.Fenced = false })
+		d.changePartitions(c.settle)
 	}
 	response.IsFenced = d.image.Broker(broker.ID).Fenced
 	return response
+}
+
+// shutDown takes a controlled shutdown as far as it can go, and reports whether
+// the broker may stop. What no other replica can take, it leads to the last;
+// then it is fenced, and only a new registration undoes that.
+func (c *Controller) shutDown(d *draft, broker *metadata.Broker, s *session) bool {
+	if !broker.ShuttingDown {
+		d.changeBroker(broker.ID, func(b *metadata.Broker) { b.ShuttingDown = true })
+		d.announce(BrokerShuttingDown, broker.ID)
+		d.changePartitions(func(p *partition) {
+			if p.Leader != broker.ID {
+				p.leaveISR(broker.ID)
+			}
+			c.settle(p)
+		})
+	}
+	if broker.Fenced {
+		return true
+	}
+	if s.handedOver == 0 {
+		s.handedOver = d.image.Index()
+	}
+	if c.appliedByOthers(broker.ID) < s.handedOver {
+		return false
+	}
+	c.fence(d, broker.ID)
+	d.announce(BrokerStopped, broker.ID)
+	return true
+}
+
+// unregister forgets a broker. It stays among its partitions' replicas until
+// they are reassigned, but no election waits for it.
+func (c *Controller) unregister(d *draft, r *kmsg.UnregisterBrokerRequest) kmsg.Response {
+	if d.image.Broker(r.BrokerID) == nil {
+		return RefuseUnregisterBroker(r, kafka.BrokerIDNotRegistered.Errorf("Broker %d is not registered.", r.BrokerID))
+	}
+	d.add(&metadata.UnregisterBroker{ID: r.BrokerID})
+	d.announce(BrokerUnregistered, r.BrokerID)
+	delete(c.sessions, r.BrokerID)
+	d.changePartitions(func(p *partition) {
+		p.leaveISR(r.BrokerID)
+		p.distrust(r.BrokerID, true)
+		c.settle(p)
+	})
+	return kmsg.NewPtrUnregisterBrokerResponse()
+}
+
+// RefuseUnregisterBroker answers a request with err.
+func RefuseUnregisterBroker(r *kmsg.UnregisterBrokerRequest, err error) *kmsg.UnregisterBrokerResponse {
+	return &kmsg.UnregisterBrokerResponse{Version: r.Version, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err)}
 }
 
 // registration finds the broker that a request comes from.
@@ -145,8 +233,8 @@ func registration(image *metadata.Image, id int32, epoch int64) (*metadata.Broke
 	}
 }
 
-func (d *draft) setFenced(broker *metadata.Broker, fenced bool) {
-	changed := *broker
-	changed.Fenced = fenced
+func (d *draft) changeBroker(id int32, change func(*metadata.Broker)) {
+	changed := *d.image.Broker(id)
+	change(&changed)
 	d.add(&changed)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 // Settings come from the file of the node that the controller runs on.
@@ -44,6 +45,14 @@ type Controller struct {
 	working  *metadata.Image
 	sessions map[int32]*session
 	events   []Event
+	// ticks is this controller's only clock.
+	ticks int
+	// recoveries holds what replicas have reported of leaderless partitions.
+	recoveries map[partitionID]*recovery
+	// recoveryDeadlines are the ticks at which some recovery's wait ends, in order.
+	recoveryDeadlines []int
+	// preferredAt is the index at which the last check for preferred leaders looked.
+	preferredAt uint64
 }
 
 // Found returns the image that a new cluster starts from, at index 1.
@@ -56,9 +65,10 @@ func Found(settings Settings, quorum metadata.Quorum) (*metadata.Image, error) {
 
 // Activate takes over from the image at the end of the log. Every unfenced
 // broker gets a whole session. Topic ids are drawn from random. There is an
-// entry if the published defaults differ from settings.
+// entry if settings differ from the last controller's in a way that matters.
 func Activate(settings Settings, committed *metadata.Image, random io.Reader) (*Controller, *metadata.Entry, error) {
-	c := &Controller{settings: settings, random: random, working: committed, sessions: make(map[int32]*session)}
+	c := &Controller{settings: settings, random: random, working: committed}
+	c.sessions, c.recoveries = make(map[int32]*session), make(map[partitionID]*recovery)
 	for _, broker := range committed.Brokers() {
 		if !broker.Fenced {
 			c.sessions[broker.ID] = new(session)
@@ -66,6 +76,7 @@ func Activate(settings Settings, committed *metadata.Image, random io.Reader) (*
 	}
 	d := newDraft(committed)
 	d.publishMinISR(settings.MinInsyncReplicas)
+	d.changePartitions(c.settle)
 	entry, err := c.adopt(d)
 	return c, entry, err
 }
@@ -91,6 +102,16 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = c.register(d, r)
 	case *kmsg.BrokerHeartbeatRequest:
 		response = c.heartbeat(d, r)
+	case *kmsg.UnregisterBrokerRequest:
+		response = c.unregister(d, r)
+	case *kmsg.AlterPartitionRequest:
+		response = c.alterPartitions(d, r)
+	case *wire.ReportLogsRequest:
+		response = c.reportLogs(d, r)
+	case *kmsg.ElectLeadersRequest:
+		response = c.electLeaders(d, r)
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		response = c.alterReassignments(d, r)
 	case *kmsg.AllocateProducerIDsRequest:
 		response = allocateProducerIDs(d, r)
 	case *kmsg.CreateTopicsRequest:
@@ -110,49 +131,34 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 	return response, entry, nil
 }
 
+// Tick lets time pass: sessions and waits end, and preferred leaders return.
+// Unless one of those is due, it looks at no partition.
+func (c *Controller) Tick() (*metadata.Entry, error) {
+	c.ticks++
+	d := newDraft(c.working)
+	c.endSilentSessions(d)
+	c.endRecoveryWaits(d)
+	if every := c.settings.PreferredCheckTicks; every > 0 && c.ticks%every == 0 && c.preferredAt != d.image.Index() {
+		d.changePartitions(func(p *partition) { p.electPreferred() })
+		c.preferredAt = d.image.Index()
+	}
+	return c.adopt(d)
+}
+
 func (c *Controller) adopt(d *draft) (*metadata.Entry, error) {
-	if d.err != nil || d.trial || len(d.records) == 0 {
+	if d.flush(); d.err != nil || d.trial || len(d.records) == 0 {
 		return nil, d.err
 	}
-	c.working = d.image
+	c.working, c.events = d.image, append(c.events, d.events...)
+	c.forgetEndedRecoveries()
 	return &metadata.Entry{Index: d.index, Data: metadata.Encode(d.records...)}, nil
 }
 
-// draft is one entry in the making. Each step of a decision sees the earlier ones in image.
-type draft struct {
-	index   uint64
-	image   *metadata.Image
-	records []metadata.Record
-	// trial is set for a request that only asks what would happen.
-	trial bool
-	// err is set by a record that does not fit, which must never reach the log.
-	err error
-}
-
-func newDraft(image *metadata.Image) *draft { return &draft{index: image.Index() + 1, image: image} }
-
-func (d *draft) add(records ...metadata.Record) {
-	image, err := d.image.Apply(d.index, records...)
-	if err != nil {
-		d.err = err
-		return
-	}
-	d.image, d.records = image, append(d.records, records...)
-}
-
-// publishMinISR makes leaders and the controller agree on the default. An ELR
-// means something only under the minimum that it formed under, so a change ends it.
+// publishMinISR makes leaders and the controller agree on the default.
 func (d *draft) publishMinISR(minimum int) {
-	before, value := d.image, strconv.Itoa(minimum)
-	if before.ControllerConfigs()[metadata.MinISRKey] == value {
-		return
+	if value := strconv.Itoa(minimum); d.image.ControllerConfigs()[metadata.MinISRKey] != value {
+		d.setConfigs(&metadata.SetConfig{Scope: metadata.ControllerScope, Key: metadata.MinISRKey, Value: value})
 	}
-	d.add(&metadata.SetConfig{Scope: metadata.ControllerScope, Key: metadata.MinISRKey, Value: value})
-	d.changePartitions(func(topic *metadata.Topic, index int32, p *metadata.Partition) {
-		if before.MinISR(topic, index) != d.image.MinISR(topic, index) {
-			p.ELR, p.LastKnownELR = nil, union(p.LastKnownELR, p.ELR)
-		}
-	})
 }
 
 // producerIDBlock is how many ids a broker gets at once, as from Kafka's controller.

@@ -38,7 +38,7 @@ func (k EventKind) Message() string {
 	case BrokerUnregistered:
 		return "unregistered a broker"
 	case UncleanRestart:
-		return "a broker is back without proof that its logs are whole; it must catch up before it leads"
+		return "a broker is back without proof of a clean stop, so its logs may be incomplete"
 	case UncleanElection:
 		return "elected a leader uncleanly; acknowledged records may be lost"
 	case LongestLogElection:

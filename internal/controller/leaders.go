@@ -2,102 +2,81 @@ package controller
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
-	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
-// changePartitions offers a copy of each partition to change, which must
-// replace its slices and not write to them, and records those that differ.
-func (d *draft) changePartitions(change func(topic *metadata.Topic, index int32, p *metadata.Partition)) {
-	var records []metadata.Record
-	var p metadata.Partition
-	for topic := range d.image.Topics() {
-		for i, before := range topic.Partitions {
-			p = before
-			if change(topic, int32(i), &p); p.Equal(before) {
-				continue
-			}
-			p.PartitionEpoch++
-			if p.Leader != before.Leader {
-				p.LeaderEpoch++
-			}
-			records = append(records, &metadata.SetPartition{TopicID: topic.ID, Index: int32(i), State: p})
-		}
+const uncleanElectionsKey = "unclean.leader.election.enable"
+
+// settle does whatever a partition's state allows and calls for: it finds a
+// leader, and completes a reassignment.
+func (c *Controller) settle(p *partition) {
+	c.elect(p)
+	if p.completeReassignment() {
+		c.elect(p) // the leader may have been among the replicas that went
+		p.announce(ReassignmentCompleted)
 	}
-	d.add(records...)
 }
 
-// withdraw takes a fenced broker out of every ISR and finds other leaders. If
-// its logs may not be intact, it leaves every ELR too.
-func (d *draft) withdraw(id int32, intact bool) {
-	d.changePartitions(func(topic *metadata.Topic, index int32, p *metadata.Partition) {
-		if !slices.Contains(p.Replicas, id) {
-			return
-		}
-		minISR := d.image.MinISR(topic, index)
-		if slices.Contains(p.ISR, id) {
-			setISR(p, without(p.ISR, id), minISR)
-		}
-		if !intact && slices.Contains(p.ELR, id) {
-			p.ELR, p.LastKnownELR = without(p.ELR, id), union(p.LastKnownELR, []int32{id})
-		}
-		if p.Leader == id {
-			d.elect(p, minISR)
-		}
-	})
-}
-
-func (d *draft) electWhereLeaderless() {
-	d.changePartitions(func(topic *metadata.Topic, index int32, p *metadata.Partition) {
-		if p.Leader == kafka.NoNode {
-			d.elect(p, d.image.MinISR(topic, index))
-		}
-	})
-}
-
-// elect picks the most preferred active replica that has every committed
-// record. A sole replica has whatever is left of them, so it needs no proof.
-func (d *draft) elect(p *metadata.Partition, minISR int) {
-	if p.Leader = d.firstActive(p.Replicas, p.ISR); p.Leader != kafka.NoNode || len(p.ISR) > 0 {
+// elect tries the ways to find a leader, from the safest down.
+func (c *Controller) elect(p *partition) {
+	if p.Leader != kafka.NoNode {
+		p.handOver()
 		return
 	}
-	eligible := p.ELR
-	if len(p.Replicas) == 1 {
-		eligible = p.Replicas
-	}
-	if p.Leader = d.firstActive(p.Replicas, eligible); p.Leader != kafka.NoNode {
-		setISR(p, []int32{p.Leader}, minISR)
+	if !p.electFrom(p.ISR) && !p.electFrom(p.ELR) && !c.electLongestLog(p) && c.allowsUnclean(p) {
+		c.electUncleanly(p)
 	}
 }
 
-func (d *draft) firstActive(replicas, eligible []int32) int32 {
-	for _, id := range replicas {
-		if slices.Contains(eligible, id) && d.image.Broker(id).Active() {
-			return id
+// handOver replaces a leader that is shutting down, if the ISR has another member.
+func (p *partition) handOver() {
+	if leaving := p.Leader; !p.draft.image.Broker(leaving).Active() && p.electFrom(p.ISR) {
+		p.leaveISR(leaving)
+	}
+}
+
+// electFrom makes the most preferred active one of the candidates the leader.
+func (p *partition) electFrom(candidates []int32) bool {
+	for _, id := range p.Replicas {
+		if slices.Contains(candidates, id) && p.draft.image.Broker(id).Active() {
+			if !slices.Contains(p.ISR, id) {
+				p.setISR([]int32{id})
+			}
+			p.Leader = id
+			return true
 		}
 	}
-	return kafka.NoNode
+	return false
 }
 
-// setISR keeps the ELR in step. Below the minimum the high watermark stands
-// still, so whoever leaves then misses nothing; at the minimum it moves again.
-func setISR(p *metadata.Partition, isr []int32, minISR int) {
-	if len(isr) >= minISR {
-		p.ELR, p.LastKnownELR = nil, nil
-	} else {
-		p.ELR, p.LastKnownELR = without(union(p.ELR, p.ISR), isr...), without(p.LastKnownELR, isr...)
+func (p *partition) electPreferred() bool {
+	return slices.Contains(p.ISR, p.Replicas[0]) && p.electFrom(p.Replicas[:1])
+}
+
+func (c *Controller) allowsUnclean(p *partition) bool {
+	if value, set := p.draft.image.TopicSetting(p.topic, uncleanElectionsKey); set {
+		return strings.EqualFold(value, "true")
 	}
-	p.ISR = isr
+	return c.settings.UncleanElections
 }
 
-func without(ids []int32, unwanted ...int32) (kept []int32) {
-	for _, id := range ids {
-		if !slices.Contains(unwanted, id) {
-			kept = append(kept, id)
-		}
+// electUncleanly takes the active replica that is likely to lack the least.
+func (c *Controller) electUncleanly(p *partition) bool {
+	active := activeOf(p.draft.image, p.Replicas)
+	if len(active) == 0 {
+		return false
 	}
-	return kept
+	if logs := c.reportedLogs(p); len(logs) == len(active) {
+		active = []int32{longestLog(logs, p.LastKnownELR).broker}
+	}
+	kept := without(active, p.Wiped...)
+	if !p.electFrom(intersection(p.LastKnownELR, kept)) && !p.electFrom(kept) {
+		p.electFrom(active)
+	}
+	// The new leader's log is the truth, and no other is known to match it.
+	p.ELR, p.LastKnownELR, p.Wiped = nil, nil, nil
+	p.announce(UncleanElection)
+	return true
 }
-
-func union(a, b []int32) []int32 { return slices.Concat(a, without(b, a...)) }

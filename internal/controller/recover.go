@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
@@ -33,7 +34,7 @@ func RecoverImage(survivor *metadata.Image, quorum metadata.Quorum) (*metadata.I
 	records := []metadata.Record{&quorum, &metadata.ProducerIDs{Next: survivor.NextProducerID() + producerIDLeap}}
 	for _, broker := range survivor.Brokers() {
 		stale := *broker
-		stale.Epoch, stale.Incarnation, stale.Fenced, stale.ShuttingDown = int64(index), [16]byte{}, true, false
+		stale.Epoch, stale.Incarnation, stale.Fenced, stale.ShuttingDown = int64(index), kafka.UUID{}, true, false
 		records = append(records, &stale)
 	}
 	for topic := range survivor.Topics() {
@@ -42,7 +43,7 @@ func RecoverImage(survivor *metadata.Image, quorum metadata.Quorum) (*metadata.I
 				return nil, fmt.Errorf("the epochs of partition %d of topic %q are too high to raise", i, topic.Name)
 			}
 			p.LeaderEpoch, p.PartitionEpoch = p.LeaderEpoch+epochLeap, p.PartitionEpoch+epochLeap
-			p.Leader, p.ISR, p.ELR, p.LastKnownELR = -1, nil, nil, p.Replicas
+			p.Leader, p.ISR, p.ELR, p.LastKnownELR, p.Wiped = kafka.NoNode, nil, nil, p.Replicas, nil
 			records = append(records, &metadata.SetPartition{TopicID: topic.ID, Index: int32(i), State: p})
 		}
 	}

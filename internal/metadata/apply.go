@@ -31,6 +31,22 @@ type builder struct {
 	// drafts are the topics that no other image holds, so that a thousand
 	// changes to one topic copy it once. partitionCount leaves them out.
 	drafts map[kafka.UUID]*Topic
+	// ownLoads is set once loads has been copied.
+	ownLoads bool
+}
+
+// count adds a partition's replicas to their brokers' loads, or with a step of -1 takes them off.
+func (b *builder) count(replicas []int32, step int) {
+	if !b.ownLoads {
+		b.loads, b.ownLoads = overlay(b.loads, nil), true
+	}
+	for i, id := range replicas {
+		load := b.loads[id]
+		if load.Replicas += step; i == 0 {
+			load.Preferred += step
+		}
+		b.loads[id] = load
+	}
 }
 
 func (b *builder) putDraft(topic *Topic) {
@@ -86,6 +102,15 @@ func (b *Broker) apply(to *builder) error {
 	return nil
 }
 
+func (r *UnregisterBroker) apply(b *builder) error {
+	at, found := b.findBroker(r.ID)
+	if !found {
+		return fmt.Errorf("broker %d is not registered", r.ID)
+	}
+	b.brokers = slices.Concat(b.brokers[:at], b.brokers[at+1:])
+	return nil
+}
+
 func (r *CreateTopic) apply(b *builder) error {
 	if b.Topic(r.Name) != nil || b.TopicByID(r.ID) != nil {
 		return fmt.Errorf("the name %q or the id %s belongs to another topic", r.Name, r.ID)
@@ -103,6 +128,9 @@ func (r *DeleteTopic) apply(b *builder) error {
 	if b.drafts[r.ID] == nil {
 		b.partitionCount -= len(topic.Partitions)
 	}
+	for _, p := range topic.Partitions {
+		b.count(p.Replicas, -1)
+	}
 	delete(b.drafts, r.ID)
 	b.byName = b.byName.remove(topic.Name)
 	b.byID = b.byID.remove(string(r.ID[:]))
@@ -119,10 +147,13 @@ func (r *SetPartition) apply(b *builder) error {
 	case r.Index < 0 || int(r.Index) > len(topic.Partitions):
 		return fmt.Errorf("topic %q has %d partitions, so it cannot take number %d", topic.Name, len(topic.Partitions), r.Index)
 	case int(r.Index) == len(topic.Partitions):
-		topic.Partitions = append(topic.Partitions, r.State)
-	default:
-		topic.Partitions[r.Index] = r.State
+		topic.Partitions = append(topic.Partitions, Partition{})
 	}
+	if was := topic.Partitions[r.Index].Replicas; !slices.Equal(was, r.State.Replicas) {
+		b.count(was, -1)
+		b.count(r.State.Replicas, 1)
+	}
+	topic.Partitions[r.Index] = r.State
 	return nil
 }
 

@@ -30,6 +30,7 @@ type Image struct {
 	byFoldedName   *tree
 	topicCount     int
 	partitionCount int
+	loads          map[int32]Load
 
 	controllerConfigs map[string]string
 	operatorConfigs   map[string]string
@@ -74,19 +75,39 @@ func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") + 
 // MinISRKey is the setting behind MinISR.
 const MinISRKey = "min.insync.replicas"
 
-// MinISR is the size below which a partition's ISR commits nothing: the
-// topic's or the cluster's setting, but at most the number of replicas.
+// MinISR is the size below which a partition's ISR commits nothing.
 func (m *Image) MinISR(topic *Topic, partition int32) int {
-	setting, own := topic.Configs[MinISRKey]
-	if !own {
-		setting = m.clusterConfigs[MinISRKey]
-	}
-	minimum, err := strconv.Atoi(strings.TrimSpace(setting))
+	return topic.Partitions[partition].MinISR(m.ConfiguredMinISR(topic))
+}
+
+// ConfiguredMinISR is the topic's min.insync.replicas, or else the cluster's.
+func (m *Image) ConfiguredMinISR(topic *Topic) int {
+	setting, _ := m.TopicSetting(topic, MinISRKey)
+	minimum, err := strconv.Atoi(setting)
 	if err != nil {
 		return 1 // nothing is published yet
 	}
-	return min(minimum, len(topic.Partitions[partition].Replicas))
+	return minimum
 }
+
+// TopicSetting looks up a key that topics and brokers spell alike: in the
+// topic's own settings, and then in the cluster's.
+func (m *Image) TopicSetting(topic *Topic, key string) (value string, found bool) {
+	if value, found = topic.Configs[key]; !found {
+		value, found = m.clusterConfigs[key]
+	}
+	return strings.TrimSpace(value), found
+}
+
+// Load counts the partitions that are assigned to a broker.
+type Load struct {
+	Replicas int
+	// Preferred counts those of them for which it is the preferred leader.
+	Preferred int
+}
+
+// Load tells how much is assigned to a broker, whether or not it is registered.
+func (m *Image) Load(brokerID int32) Load { return m.loads[brokerID] }
 
 // Topics yields every topic, in name order.
 func (m *Image) Topics() iter.Seq[*Topic] {
@@ -162,19 +183,31 @@ type Partition struct {
 	ELR []int32
 	// LastKnownELR holds those that lost their place in the ELR by an unclean stop.
 	LastKnownELR []int32
-	// Adding and Removing are the parts of Replicas that a reassignment is changing.
+	// Wiped holds those of LastKnownELR that lost a whole directory as well.
+	Wiped []int32
+	// Adding and Removing are the parts of Replicas that a reassignment is
+	// changing. One in both was added by a reassignment that another replaced.
 	Adding, Removing []int32
 	// Leader is kafka.NoNode when there is none.
 	Leader int32
-	// LeaderEpoch rises with each change of leader, PartitionEpoch with any change.
+	// LeaderEpoch rises with each change of leader, when replicas are dropped and
+	// when the minimum ISR rises. PartitionEpoch rises with any change.
 	LeaderEpoch, PartitionEpoch int32
 }
+
+// MinISR caps the configured minimum at the number of replicas. Those that a
+// reassignment is adding count only once it completes, so that writes go on
+// while they catch up.
+func (p Partition) MinISR(configured int) int { return min(configured, len(p.Replicas)-len(p.Adding)) }
+
+// Reassigning reports whether a reassignment is under way.
+func (p Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
 
 // Equal reports whether two states are the same in every field.
 func (p Partition) Equal(other Partition) bool {
 	return p.Leader == other.Leader && p.LeaderEpoch == other.LeaderEpoch && p.PartitionEpoch == other.PartitionEpoch &&
 		slices.Equal(p.Replicas, other.Replicas) && slices.Equal(p.ISR, other.ISR) &&
-		slices.Equal(p.ELR, other.ELR) && slices.Equal(p.LastKnownELR, other.LastKnownELR) &&
+		slices.Equal(p.ELR, other.ELR) && slices.Equal(p.LastKnownELR, other.LastKnownELR) && slices.Equal(p.Wiped, other.Wiped) &&
 		slices.Equal(p.Adding, other.Adding) && slices.Equal(p.Removing, other.Removing)
 }
 

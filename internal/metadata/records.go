@@ -26,14 +26,15 @@ type Record interface {
 type recordType uint64
 
 const (
-	typeFormatLevel recordType = 1
-	typeQuorum      recordType = 2
-	typeBroker      recordType = 3
-	typeCreateTopic recordType = 4
-	typeDeleteTopic recordType = 5
-	typePartition   recordType = 6
-	typeConfig      recordType = 7
-	typeProducerIDs recordType = 8
+	typeFormatLevel      recordType = 1
+	typeQuorum           recordType = 2
+	typeBroker           recordType = 3
+	typeCreateTopic      recordType = 4
+	typeDeleteTopic      recordType = 5
+	typePartition        recordType = 6
+	typeConfig           recordType = 7
+	typeProducerIDs      recordType = 8
+	typeUnregisterBroker recordType = 9
 )
 
 func newRecord(t recordType) Record {
@@ -54,6 +55,8 @@ func newRecord(t recordType) Record {
 		return new(SetConfig)
 	case typeProducerIDs:
 		return new(ProducerIDs)
+	case typeUnregisterBroker:
+		return new(UnregisterBroker)
 	}
 	return nil
 }
@@ -107,6 +110,12 @@ func (b *Broker) fields(c *codec) {
 	flag(c, &b.ShuttingDown)
 }
 
+// UnregisterBroker removes a registration. Partitions may still name the broker as a replica.
+type UnregisterBroker struct{ ID int32 }
+
+func (*UnregisterBroker) recordType() recordType { return typeUnregisterBroker }
+func (r *UnregisterBroker) fields(c *codec)      { integer(c, &r.ID) }
+
 // CreateTopic adds a topic. Its settings and partitions follow in the same entry.
 type CreateTopic struct {
 	ID   kafka.UUID
@@ -140,7 +149,7 @@ func (r *SetPartition) fields(c *codec) {
 	integer(c, &p.Leader)
 	integer(c, &p.LeaderEpoch)
 	integer(c, &p.PartitionEpoch)
-	for _, nodes := range [...]*[]int32{&p.Replicas, &p.ISR, &p.ELR, &p.LastKnownELR, &p.Adding, &p.Removing} {
+	for _, nodes := range [...]*[]int32{&p.Replicas, &p.ISR, &p.ELR, &p.LastKnownELR, &p.Wiped, &p.Adding, &p.Removing} {
 		list(c, nodes, integer)
 	}
 }

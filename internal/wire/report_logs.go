@@ -29,6 +29,15 @@ type LogReport struct {
 	// LastEpoch is the leader epoch of the log's last record, or -1.
 	LastEpoch int32
 	EndOffset int64
+	// Epochs tells where the log's leader epochs start, oldest first. It shows
+	// whether another replica's log is a prefix of this one. The oldest may be left out.
+	Epochs []EpochStart
+}
+
+// EpochStart is the first offset of a leader epoch.
+type EpochStart struct {
+	Epoch  int32
+	Offset int64
 }
 
 // ReportLogsResponse has an error if the broker's registration is not the current one.
@@ -61,6 +70,11 @@ func (r *ReportLogsRequest) AppendTo(dst []byte) []byte {
 		out.int32(log.LeaderEpoch)
 		out.int32(log.LastEpoch)
 		out.int64(log.EndOffset)
+		out.length(len(log.Epochs))
+		for _, start := range log.Epochs {
+			out.int32(start.Epoch)
+			out.int64(start.Offset)
+		}
 		out.tags()
 	}
 	out.tags()
@@ -76,6 +90,9 @@ func (r *ReportLogsRequest) ReadFrom(body []byte) error {
 		var log LogReport
 		copy(log.TopicID[:], in.take(len(log.TopicID)))
 		log.Partition, log.LeaderEpoch, log.LastEpoch, log.EndOffset = in.int32(), in.int32(), in.int32(), long()
+		for epochs := in.arrayLength(); epochs > 0 && in.err == nil; epochs-- {
+			log.Epochs = append(log.Epochs, EpochStart{Epoch: in.int32(), Offset: long()})
+		}
 		in.skipTags()
 		r.Logs = append(r.Logs, log)
 	}
