@@ -65,7 +65,7 @@ func (p *plan) measure(ctx context.Context, kind cluster.Kind) (_ results, err e
 		}
 	}
 	if shared != nil {
-		measured.values[peakMemory()], err = memoryMB(shared.PID(), "VmHWM")
+		measured.values[peakMemory()], err = shared.PeakResidentMB()
 	}
 	return measured, err
 }

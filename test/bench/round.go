@@ -99,7 +99,7 @@ type cost struct{ elapsed, cpu time.Duration }
 
 func (r *round) measure(work func() error) (cost, error) {
 	runtime.GC() // so that the client's garbage from before is not collected on this work's time
-	before, err := cpuTime(r.node.PID())
+	before, err := r.node.CPUTime()
 	if err != nil {
 		return cost{}, err
 	}
@@ -108,7 +108,7 @@ func (r *round) measure(work func() error) (cost, error) {
 		return cost{}, err
 	}
 	elapsed := time.Since(began)
-	after, err := cpuTime(r.node.PID())
+	after, err := r.node.CPUTime()
 	return cost{elapsed, after - before}, err
 }
 

@@ -33,7 +33,7 @@ func start(ctx context.Context, r *round) ([]float64, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	resident, err := memoryMB(r.node.PID(), "VmRSS")
+	resident, err := r.node.ResidentMB()
 	return []float64{firstAnswer.Seconds() * 1e3, firstRecord.Seconds() * 1e3, resident}, err
 }
 

@@ -1,4 +1,4 @@
-package main
+package cluster
 
 import (
 	"bytes"
@@ -11,9 +11,9 @@ import (
 // Linux reports CPU time in hundredths of a second, whatever its own tick is.
 const clockTick = 10 * time.Millisecond
 
-// cpuTime returns the user and system time of all threads of a process.
-func cpuTime(pid int) (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+// CPUTime returns the user and system time of all the broker's threads. It needs Linux.
+func (n *Node) CPUTime() (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.PID()))
 	if err != nil {
 		return 0, err
 	}
@@ -31,8 +31,13 @@ func parseCPUTime(stat []byte) (time.Duration, error) {
 	return time.Duration(user+system) * clockTick, nil
 }
 
-// memoryMB returns a line of a process's status: VmRSS for its resident memory, VmHWM for the peak of that.
-func memoryMB(pid int, name string) (float64, error) {
+// ResidentMB returns the broker's resident memory. It needs Linux.
+func (n *Node) ResidentMB() (float64, error) { return statusMB(n.PID(), "VmRSS") }
+
+// PeakResidentMB returns the most that ResidentMB has been since the broker last started.
+func (n *Node) PeakResidentMB() (float64, error) { return statusMB(n.PID(), "VmHWM") }
+
+func statusMB(pid int, name string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
