@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/server"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 // listenerKind is a set of the kinds of listener.
@@ -34,14 +35,18 @@ func routes() []route {
 		small   = server.Policy{MaxBytes: 128 << 10, Amplification: amplification}
 		listing = server.Policy{MaxBytes: 2 << 20, Amplification: amplification}
 		members = server.Policy{MaxBytes: 4 << 20, Amplification: amplification}
-		records = server.Policy{Pipelined: true}
+		records = server.Policy{Pipelined: true, DecodingBytes: produceDecodingBytes, KeptPercent: 30}
+		polling = server.Policy{MaxBytes: 2 << 20, Amplification: amplification, KeptPercent: 20}
+		lengthy = server.Policy{MaxBytes: 2 << 20, Amplification: amplification, KeptPercent: 100, Lengthy: true}
+		// One byte names a group, and gets a whole entry in the answer.
+		names = server.Policy{MaxBytes: 512 << 10, Amplification: 4 * amplification, KeptPercent: 5}
 	)
 	return []route{
 		{kmsg.ApiVersions, 0, 5, clients | controllers, small, (*API).apiVersions},
-		{kmsg.Metadata, 0, 13, clients, listing, mayWait((*API).metadata)},
+		{kmsg.Metadata, 0, 13, clients, lengthy, mayWait((*API).metadata)},
 		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
-		{kmsg.DescribeTopicPartitions, 0, 0, clients, listing, answer((*API).describeTopicPartitions)},
-		{kmsg.DescribeConfigs, 0, 4, clients, listing, answer((*API).describeConfigs)},
+		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, answer((*API).describeTopicPartitions)},
+		{kmsg.DescribeConfigs, 0, 4, clients, lengthy, answer((*API).describeConfigs)},
 
 		{kmsg.CreateTopics, 0, 7, clients, listing, answer((*API).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, clients, listing, answer((*API).deleteTopics)},
@@ -52,12 +57,12 @@ func routes() []route {
 		{kmsg.ListPartitionReassignments, 0, 0, clients, listing, answer((*API).listPartitionReassignments)},
 
 		{kmsg.Produce, 3, 13, clients, records, (*API).produce},
-		{kmsg.Fetch, 4, 18, clients, listing, (*API).fetch},
+		{kmsg.Fetch, 4, 18, clients, polling, (*API).fetch},
 		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets)},
 		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch)},
 		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID)},
 
-		{kmsg.FindCoordinator, 0, 6, clients, listing, mayWait((*API).findCoordinator)},
+		{kmsg.FindCoordinator, 0, 6, clients, names, mayWait((*API).findCoordinator)},
 		{kmsg.JoinGroup, 0, 9, clients, members, mayWait((*API).joinGroup)},
 		{kmsg.SyncGroup, 0, 5, clients, members, mayWait((*API).syncGroup)},
 		{kmsg.Heartbeat, 0, 4, clients, small, answer((*API).heartbeat)},
@@ -66,7 +71,13 @@ func routes() []route {
 		{kmsg.OffsetFetch, 0, 10, clients, listing, answer((*API).offsetFetch)},
 		{kmsg.OffsetDelete, 0, 0, clients, listing, answer((*API).offsetDelete)},
 		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups)},
-		{kmsg.DescribeGroups, 0, 6, clients, listing, answer((*API).describeGroups)},
-		{kmsg.DeleteGroups, 0, 3, clients, listing, answer((*API).deleteGroups)},
+		{kmsg.DescribeGroups, 0, 6, clients, names, answer((*API).describeGroups)},
+		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups)},
 	}
+}
+
+// produceDecodingBytes goes by the partitions, as records are never decoded into memory.
+func produceDecodingBytes(version int16, body []byte) int {
+	const bytesPerPartition = 600 // its entry, its result and a refusal's text
+	return bytesPerPartition * wire.CountProducePartitions(version, body)
 }

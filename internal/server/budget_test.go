@@ -93,6 +93,7 @@ func TestATrickleIsEvictedOnlyWhenOthersWait(t *testing.T) {
 			t.Fatalf("evicted for nobody: %v", r.logs.All())
 		}
 		holder.send(filler(progressBytes))
+		synctest.Wait()
 		go func() {
 			for _, err := holder.Write([]byte{0}); err == nil; _, err = holder.Write([]byte{0}) {
 				time.Sleep(evictionTimeout / 10)

@@ -3,10 +3,15 @@ package server
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
+
+// requestsPerTurn is how many requests a connection handles in a row before it lets
+// others run. The scheduler alone would give each busy connection ten milliseconds.
+const requestsPerTurn = 32
 
 // connection is one client's socket and what is in flight on it.
 type connection struct {
@@ -106,7 +111,10 @@ func (c *connection) interrupted() error {
 // receive handles requests until the connection ends or, with errWouldBlock,
 // until there is nothing to read. It can then be called again.
 func (c *connection) receive() error {
-	for {
+	for handled := 1; ; handled++ {
+		if handled%requestsPerTurn == 0 {
+			runtime.Gosched()
+		}
 		if err := c.interrupted(); err != nil {
 			return err
 		}
@@ -128,12 +136,19 @@ func (c *connection) handle(frame []byte) (err error) {
 	if err := c.chargeDecoding(); err != nil {
 		return err
 	}
+	if err := c.awaitLengthyTurn(); err != nil {
+		return err
+	}
+	if err := c.makeRoom(); err != nil {
+		return err
+	}
 	if c.ready == nil {
 		c.ready = c.server.responses.Get().(*wire.Response)
 	}
 	c.ready.Begin(request.CorrelationID)
 	later, err := c.callHandle()
 	pipelined := c.frame.policy.Pipelined
+	kept := c.frame.decodingBytes * int64(c.frame.policy.KeptPercent) / 100
 	c.dropFrame()
 	c.proven = true
 	c.answered = later != nil || c.ready.FrameBytes() > 0
@@ -146,7 +161,7 @@ func (c *connection) handle(frame []byte) (err error) {
 	case later != nil:
 		c.ready.Discard()
 		c.flush()
-		c.enqueue(answer{later: later, header: request.RequestHeader}, !pipelined)
+		c.enqueue(answer{later: later, header: request.RequestHeader, held: kept}, !pipelined)
 	case c.ready.HeldBytes() >= flushBytes || c.ready.HasSections():
 		c.flush()
 	}
@@ -155,6 +170,9 @@ func (c *connection) handle(frame []byte) (err error) {
 
 func (c *connection) callHandle() (later Later, err error) {
 	defer recoverInto(&err)
+	if c.frame.decodingBytes > maxGarbageBytes {
+		defer collectAfter()()
+	}
 	return c.server.options.Handler.Handle(c.ctx, &c.request, c.ready)
 }
 

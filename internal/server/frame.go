@@ -30,14 +30,16 @@ type frame struct {
 	size         int
 	key, version int16
 	policy       Policy
+	// decodingBytes is the memory that Handle may take.
+	decodingBytes int64
+	// turns is the semaphore in which a Lengthy request has its place.
+	turns chan struct{}
 
 	// Only a frame that outgrows the read buffer has a region.
 	region   *region
 	received int
 	charged  int // how much of the region the budget covers
 }
-
-func (f *frame) decodingBytes() int64 { return int64(f.size) * int64(f.policy.Amplification) }
 
 // nextFrame returns a whole frame without its size, valid until dropFrame.
 // After errWouldBlock it carries on where it stopped.
@@ -86,7 +88,7 @@ func (c *connection) beginFrame() error {
 		return requestFailure(tooLarge, reasonOversized, key, version)
 	}
 	c.input.take(wire.SizeBytes)
-	c.frame = frame{size: size, key: key, version: version, policy: policy}
+	c.frame = frame{size: size, key: key, version: version, policy: policy, decodingBytes: int64(size) * int64(policy.Amplification)}
 	return c.awaitTurn(policy)
 }
 
@@ -158,8 +160,12 @@ func (c *connection) chargeAhead() error {
 }
 
 func (c *connection) chargeDecoding() error {
-	if cost := c.frame.decodingBytes(); cost > freeDecodingBytes {
-		return c.charge(cost)
+	f := &c.frame
+	if f.policy.DecodingBytes != nil {
+		f.decodingBytes = int64(f.policy.DecodingBytes(f.version, c.request.Body))
+	}
+	if f.decodingBytes > freeDecodingBytes {
+		return c.charge(f.decodingBytes)
 	}
 	return nil
 }
@@ -173,7 +179,7 @@ func (c *connection) charge(bytes int64) error {
 	c.flush()
 	if c.claim.budget.Load() == nil {
 		budget := &c.server.ordinary
-		if int64(c.frame.size)+c.frame.decodingBytes() > maxOrdinaryBytes {
+		if int64(c.frame.size)+c.frame.decodingBytes > maxOrdinaryBytes {
 			budget = &c.server.heavy
 		}
 		c.claim.open(budget, c.proven)
@@ -194,6 +200,9 @@ func (c *connection) dropFrame() {
 	if region := c.frame.region; region != nil {
 		region.touched = max(region.touched, c.frame.received)
 		c.server.regions.put(region)
+	}
+	if c.frame.turns != nil {
+		<-c.frame.turns
 	}
 	c.claim.release()
 	c.frame, c.request.Body = frame{}, nil

@@ -36,6 +36,13 @@ type Policy struct {
 	// Amplification is the memory that decoding may take for each byte of the
 	// frame. It is charged to the budget while Handle runs.
 	Amplification int
+	// DecodingBytes, if set, gives that memory for a body whose size says little about it.
+	DecodingBytes func(version int16, body []byte) int
+	// KeptPercent is how much of that memory a Later holds on to.
+	KeptPercent int
+	// Lengthy marks a request whose answer can be huge however small it is
+	// itself. Few of one kind are handled at a time, so Handle must not block.
+	Lengthy bool
 }
 
 // Request is one request. It and the bytes of Body are valid only during

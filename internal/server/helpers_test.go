@@ -28,6 +28,8 @@ const (
 	keyCapped    int16 = 2 // at 100 bytes
 	keyAmplified int16 = 3 // a hundredfold
 	keyPanics    int16 = 4 // in Admit
+	keyLengthy   int16 = 5
+	keyKept      int16 = 6 // its Later keeps a megabyte
 	keyUnknown   int16 = 999
 )
 
@@ -50,6 +52,10 @@ func (handleFunc) Admit(_ string, key, _ int16) (Policy, error) {
 		return Policy{MaxBytes: 100}, nil
 	case keyAmplified:
 		return Policy{Amplification: 100}, nil
+	case keyLengthy:
+		return Policy{Lengthy: true}, nil
+	case keyKept:
+		return Policy{DecodingBytes: func(int16, []byte) int { return 2 << 20 }, KeptPercent: 50}, nil
 	case keyPanics:
 		panic("bug in Admit")
 	}
@@ -124,6 +130,9 @@ func (r *rig) start(options Options, handle handleFunc) {
 		r.Close()
 		if held := r.metric("tidemark_request_memory_bytes"); held != 0 {
 			r.t.Errorf("%v bytes are still charged after Close", held)
+		}
+		if held := r.backlog.Load(); held != 0 {
+			r.t.Errorf("the backlog is %d bytes after Close", held)
 		}
 	})
 	r.addListener(ListenerOptions{})

@@ -21,6 +21,8 @@ type answer struct {
 	later  Later
 	header wire.RequestHeader
 	ready  *wire.Response
+	// held is the memory that either one keeps while it is queued.
+	held int64
 }
 
 // lateAnswers is the reading goroutine's hold on the second one.
@@ -56,6 +58,7 @@ func (c *connection) enqueue(a answer, exclusive bool) {
 	if c.deaf.Load() {
 		c.late.cancel()
 	}
+	c.hold(a.held)
 	wasEmpty := c.pending.Add(1) == 1
 	c.late.exclusive = exclusive || c.late.exclusive && !wasEmpty
 	c.late.queue <- a
@@ -65,8 +68,9 @@ func (c *connection) answerLate(ctx context.Context, late *lateAnswers) {
 	defer close(late.done)
 	for a := range late.queue {
 		if a.later != nil {
-			a.ready = c.runLater(ctx, a)
+			a.ready, a.later = c.runLater(ctx, a), nil
 		}
+		c.letGo(a.held)
 		c.send(a.ready)
 		if c.deaf.Load() {
 			late.cancel()

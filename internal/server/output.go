@@ -18,7 +18,7 @@ func (c *connection) flush() {
 	switch {
 	case ready == nil:
 	case ready.HeldBytes() > 0 && c.pending.Load() > 0:
-		c.enqueue(answer{ready: ready}, ready.HeldBytes() >= flushBytes || ready.HasSections())
+		c.enqueue(answer{ready: ready, held: int64(ready.HeldBytes())}, ready.HeldBytes() >= flushBytes || ready.HasSections())
 	default:
 		c.send(ready)
 	}
@@ -30,7 +30,9 @@ func (c *connection) send(out *wire.Response) {
 	if held := out.HeldBytes(); held > 0 && !c.deaf.Load() {
 		c.watch.outputSince.Store(c.server.clock.Load())
 		c.watch.outputBytes.Store(int64(held))
+		c.hold(int64(held))
 		err := out.Send((*sink)(c))
+		c.letGo(int64(held))
 		c.noteProgress()
 		c.watch.outputBytes.Store(0)
 		if end, ours := errors.AsType[*closing](err); ours {

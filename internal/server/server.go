@@ -40,6 +40,7 @@ type Options struct {
 	MaxRequestBytes int
 	// MemoryBudget bounds the memory of large requests that are being read or
 	// handled, apart from those that may always finish. The default is 64 MiB.
+	// Unsent answers and waiting requests may hold half as much again, and at least 96 MiB.
 	MemoryBudget int
 	// IdleTimeout closes a connection with nothing to do. Unless positive, it never does.
 	IdleTimeout time.Duration
@@ -69,6 +70,11 @@ type Server struct {
 	regions         regionPool
 	readBuffers     sync.Pool // of *readBuffer
 	responses       sync.Pool // of *wire.Response
+	lengthy         sync.Map  // of semaphores, by API key
+
+	// backlog is the sum of what the connections hold outside the budgets.
+	backlog    atomic.Int64
+	maxBacklog int64
 
 	// clock is the time that the sweeper has counted, as a time.Duration. It
 	// is cheap to read, and stands still while the process does.
@@ -99,6 +105,7 @@ func New(options Options) *Server {
 	s := &Server{options: options, stop: make(chan struct{}), connections: map[*connection]struct{}{}}
 	s.heavy.limit = int64(options.MemoryBudget / 4)
 	s.ordinary.limit = int64(options.MemoryBudget) - s.heavy.limit
+	s.maxBacklog = max(int64(options.MemoryBudget)/2*3, minBacklogBytes)
 	s.regions.maxIdleBytes = options.MemoryBudget / 2
 	s.readBuffers.New = func() any { return new(readBuffer) }
 	s.responses.New = func() any { return new(wire.Response) }

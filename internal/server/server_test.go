@@ -139,7 +139,7 @@ func pingPong(t testing.TB, p peer, requestBytes int) func() {
 	return func() {
 		_, err := p.Write(request)
 		must(t, err)
-		_, err = io.ReadFull(p, answer)
+		_, err = io.ReadFull(p.Conn, answer)
 		must(t, err)
 	}
 }

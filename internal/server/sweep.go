@@ -34,6 +34,7 @@ type watch struct {
 	lastProgress atomic.Int64
 	outputBytes  atomic.Int64 // held by the write under way, if any
 	outputSince  atomic.Int64 // when that write last moved
+	backlog      atomic.Int64 // its part of Server.backlog
 }
 
 func (c *connection) noteProgress() { c.watch.lastProgress.Store(c.server.clock.Load()) }

@@ -48,7 +48,7 @@ func withstand(t *testing.T, f flood) {
 	}
 
 	// The long form outlasts the broker's patience with a stalled request.
-	length := 1500 * time.Millisecond
+	length := time.Second
 	if *long {
 		length = 35 * time.Second
 	}

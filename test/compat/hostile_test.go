@@ -74,8 +74,8 @@ func TestHostileRequestsThatSwellWhenDecoded(t *testing.T) {
 		"Metadata that creates": {
 			&kmsg.MetadataRequest{Version: 9}, "", "\x02a" + emptyTag, "\x01\x00\x00\x00", []int{2_000_000},
 		},
-		"FindCoordinator": {&kmsg.FindCoordinatorRequest{Version: 4}, "\x00", "\x01", "\x00", []int{2_000_000}},
-		"DescribeGroups":  {&kmsg.DescribeGroupsRequest{Version: 6}, "", "\x01", "\x00\x00", []int{2_000_000}},
+		"FindCoordinator": {&kmsg.FindCoordinatorRequest{Version: 4}, "\x00", "\x01", "\x00", []int{500_000}},
+		"DescribeGroups":  {&kmsg.DescribeGroupsRequest{Version: 6}, "", "\x01", "\x00\x00", []int{500_000}},
 		"OffsetCommit": {
 			&kmsg.OffsetCommitRequest{Version: 8}, "\x02g" + minusOne + "\x01\x00", "\x01\x01" + emptyTag, "\x00", []int{4_000_000},
 		},
@@ -106,6 +106,15 @@ func exchange(conn net.Conn, frame []byte) error {
 	}
 	_, err := io.CopyN(io.Discard, conn, int64(size))
 	return err
+}
+
+func TestHostileFetchesThatWaitForEver(t *testing.T) {
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.MinBytes, request.MaxWaitMillis = 4, math.MaxInt32, math.MaxInt32
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: floodTopic, Partitions: slices.Repeat([]kmsg.FetchRequestTopicPartition{wanted}, 100_000)}}
+	frame := framed(request, request.AppendTo(nil))
+	withstand(t, flood{500, func(_ context.Context, conn net.Conn) { _, _ = conn.Write(frame) }})
 }
 
 func TestHostileClientsThatNeverRead(t *testing.T) {

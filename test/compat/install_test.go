@@ -23,9 +23,9 @@ func TestInstalledBinaryServesKcatFromAnyFolder(t *testing.T) {
 	_, _, err := capture(install)
 	must(t, "installing", err)
 
-	address, controller := reservePort(t), reservePort(t)
+	address := reservePort(t)
 	serve := exec.Command(filepath.Join(bin, "tidemark"), "serve",
-		"--override", "listeners=PLAINTEXT://"+address+",CONTROLLER://"+controller,
+		"--override", "listeners=PLAINTEXT://"+address,
 		"--override", "tidemark.http.address="+reservePort(t))
 	serve.Dir, serve.Stdout, serve.Stderr = folder, t.Output(), t.Output()
 	process, err := cluster.Spawn(serve)
