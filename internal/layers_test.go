@@ -13,11 +13,11 @@ import (
 var rows = [][]string{
 	{"kafka", "vfs", "memnet"},
 	{"record", "wire", "config"},
-	{"metadata", "producer"},
+	{"metadata", "producer", "isr"},
 	{"commitlog", "raftlog", "controller", "group", "peer", "server"},
 	{"logdir", "quorum"},
 	{"partition", "membership"},
-	{"fetch", "coordinator", "txnlink"},
+	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker"},
 	{"api", "web"},
 	{"node"},

@@ -47,6 +47,7 @@ func routes() []route {
 		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
 		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, answer((*API).describeTopicPartitions)},
 		{kmsg.DescribeConfigs, 0, 4, clients, lengthy, answer((*API).describeConfigs)},
+		{kmsg.DescribeLogDirs, 0, 5, clients, listing, answer((*API).describeLogDirs)},
 
 		{kmsg.CreateTopics, 0, 7, clients, listing, answer((*API).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, clients, listing, answer((*API).deleteTopics)},

@@ -1,26 +1,61 @@
 // Package broker turns each metadata image into this node's duties, and then
-// publishes it.
+// publishes it. It also tells the controller what only a broker can know: who
+// is in sync, and how long the logs without a leader are.
 //
 // It promises that whatever a published image says of this broker is already
-// true: its partitions are open and have their roles, and its coordinator
-// shards are loaded or loading.
+// true: its partitions are open and have their roles, its fetchers are on their
+// way, and its coordinator shards are loaded or loading.
 package broker
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
+	"github.com/tidemark-broker/tidemark/internal/fetch"
+	"github.com/tidemark-broker/tidemark/internal/fetcher"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/peer"
 )
 
-// Broker applies images. Apply belongs to one goroutine; Image and Await may
-// be called from any.
+// Controller takes a request to the active controller. After an error its outcome is unknown.
+type Controller interface {
+	Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
+}
+
+// Options names the parts that a broker directs.
+type Options struct {
+	Config     *config.Node
+	Partitions *partition.Manager
+	Fetches    *fetch.Service
+	Groups     *coordinator.Groups
+	Controller Controller
+	Dial       peer.Dial
+	Log        *zap.Logger
+	// Troubles is a rate-limited logger, for failures that repeat.
+	Troubles *zap.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Broker applies images. Apply and Close belong to one goroutine; Image and
+// Await may be called from any.
 type Broker struct {
-	partitions *partition.Manager
-	groups     *coordinator.Groups
+	Options
+	fetchers   *fetcher.Fetchers
+	leaderless leaderless
+	// stop is nil until the first image has started the workers.
+	stop                context.CancelFunc
+	workers             sync.WaitGroup
+	shrinks, expansions prometheus.Counter
+
 	// shards holds the offsets partitions that the group coordinator was given.
 	shards    map[int32]leadership
 	published atomic.Pointer[publication]
@@ -39,8 +74,20 @@ type publication struct {
 }
 
 // New returns a broker that has published the empty image.
-func New(partitions *partition.Manager, groups *coordinator.Groups) *Broker {
-	b := &Broker{partitions: partitions, groups: groups, shards: map[int32]leadership{}}
+func New(options Options) *Broker {
+	changes := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "tidemark_isr_changes_total",
+		Help: "Changes to in-sync replicas that this broker, as leader, was granted.",
+	}, []string{"change"})
+	options.Metrics.MustRegister(changes)
+	b := &Broker{
+		Options:    options,
+		fetchers:   fetcher.New(fetcher.Options{Config: options.Config, Dial: options.Dial, Log: options.Log, Troubles: options.Troubles}),
+		leaderless: leaderless{copies: map[*partition.Partition]partition.Copy{}, added: make(chan struct{}, 1)},
+		shrinks:    changes.WithLabelValues("shrink"),
+		expansions: changes.WithLabelValues("expand"),
+		shards:     map[int32]leadership{},
+	}
 	b.published.Store(&publication{image: metadata.Empty(), outdated: make(chan struct{})})
 	return b
 }
@@ -64,18 +111,40 @@ func (b *Broker) Await(ctx context.Context, ready func(*metadata.Image) bool) *m
 	}
 }
 
-// Apply changes roles, then moves coordinator shards, then publishes image.
-func (b *Broker) Apply(image *metadata.Image) error {
+// Apply changes roles, then redirects fetchers and coordinator shards, then
+// publishes image. brokerEpoch is that of this process's registration.
+func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 	before := b.published.Load()
-	if err := b.partitions.Apply(image); err != nil {
+	changed, err := b.Partitions.Apply(image)
+	if err != nil {
 		return err
 	}
+	b.Fetches.Interrupt()
+	b.fetchers.Apply(image, brokerEpoch, changed)
+	b.leaderless.update(changed)
 	b.moveShards(image)
-	b.groups.ApplyImage(before.image, image)
+	b.Groups.ApplyImage(before.image, image)
+	if b.stop == nil {
+		var ctx context.Context
+		ctx, b.stop = context.WithCancel(context.Background())
+		b.workers.Go(func() { b.changeISRs(ctx, brokerEpoch) })
+		b.workers.Go(func() { b.reportLogs(ctx, brokerEpoch) })
+	}
 
 	b.published.Store(&publication{image: image, outdated: make(chan struct{})})
 	close(before.outdated)
 	return nil
+}
+
+// Close ends all duties: it stops copying, coordinating and serving partitions.
+func (b *Broker) Close() {
+	if b.stop != nil {
+		b.stop()
+	}
+	b.workers.Wait()
+	b.fetchers.Close()
+	b.Groups.Close()
+	b.Partitions.Close()
 }
 
 // moveShards makes the coordinator hold exactly the offsets partitions that
@@ -83,7 +152,7 @@ func (b *Broker) Apply(image *metadata.Image) error {
 func (b *Broker) moveShards(image *metadata.Image) {
 	for index, held := range b.shards {
 		if current, leading := b.leadershipOf(index); !leading || current != held {
-			b.groups.Drop(index)
+			b.Groups.Drop(index)
 			delete(b.shards, index)
 		}
 	}
@@ -93,14 +162,14 @@ func (b *Broker) moveShards(image *metadata.Image) {
 	}
 	for index := range int32(len(offsets.Partitions)) {
 		if current, leading := b.leadershipOf(index); leading && current != b.shards[index] {
-			b.groups.Load(index, current.partition, current.epoch)
+			b.Groups.Load(index, current.partition, current.epoch)
 			b.shards[index] = current
 		}
 	}
 }
 
 func (b *Broker) leadershipOf(index int32) (leadership, bool) {
-	p, err := b.partitions.ByName(kafka.OffsetsTopic, index)
+	p, err := b.Partitions.ByName(kafka.OffsetsTopic, index)
 	if err != nil {
 		return leadership{}, false
 	}

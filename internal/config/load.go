@@ -190,6 +190,16 @@ func (n *Node) readPlainFields() {
 	n.MaxRequestPartitions = int(n.number("max.request.partition.size.limit"))
 	n.MaxInflatedBatchBytes = n.number("tidemark.max.inflated.batch.bytes")
 
+	n.ReplicaLagTime = n.duration("replica.lag.time.max.ms")
+	n.ReplicaFetchers = int(n.number("num.replica.fetchers"))
+	n.ReplicaFetchWait = n.duration("replica.fetch.wait.max.ms")
+	n.ReplicaFetchBackoff = n.duration("replica.fetch.backoff.ms")
+	n.ReplicaSocketTimeout = n.duration("replica.socket.timeout.ms")
+	n.ReplicaFetchMinBytes = int32(n.number("replica.fetch.min.bytes"))
+	n.ReplicaFetchMaxBytes = int32(n.number("replica.fetch.max.bytes"))
+	n.ReplicaFetchResponseMaxBytes = int32(n.number("replica.fetch.response.max.bytes"))
+	n.ReadFromNearestRack = n.text("replica.selector.class") != ""
+
 	n.RecoveryPointCheckpointInterval = n.duration("log.flush.offset.checkpoint.interval.ms")
 	n.LogStartCheckpointInterval = n.duration("log.flush.start.offset.checkpoint.interval.ms")
 	n.HighWatermarkCheckpointInterval = n.duration("replica.high.watermark.checkpoint.interval.ms")

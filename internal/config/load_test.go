@@ -77,6 +77,8 @@ func TestNoFile(t *testing.T) {
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, DefaultReplicationFactor: 1, MinInsyncReplicas: 1,
 		MaxRequestBytes: 100 << 20, ConnectionsMaxIdle: 10 * time.Minute,
 		FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxRequestPartitions: 2000, MaxInflatedBatchBytes: 256 << 20,
+		ReplicaLagTime: 30 * time.Second, ReplicaFetchers: 1, ReplicaFetchWait: 500 * time.Millisecond, ReplicaFetchBackoff: time.Second,
+		ReplicaSocketTimeout: 30 * time.Second, ReplicaFetchMinBytes: 1, ReplicaFetchMaxBytes: 1 << 20, ReplicaFetchResponseMaxBytes: 10 << 20,
 		RecoveryPointCheckpointInterval: time.Minute, LogStartCheckpointInterval: time.Minute, HighWatermarkCheckpointInterval: 5 * time.Second,
 		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1,
 		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second,

@@ -51,6 +51,16 @@ type Node struct {
 	MaxRequestPartitions  int   // max.request.partition.size.limit
 	MaxInflatedBatchBytes int64 // tidemark.max.inflated.batch.bytes
 
+	ReplicaLagTime               time.Duration // replica.lag.time.max.ms
+	ReplicaFetchers              int           // num.replica.fetchers
+	ReplicaFetchWait             time.Duration // replica.fetch.wait.max.ms
+	ReplicaFetchBackoff          time.Duration // replica.fetch.backoff.ms
+	ReplicaSocketTimeout         time.Duration // replica.socket.timeout.ms
+	ReplicaFetchMinBytes         int32         // replica.fetch.min.bytes
+	ReplicaFetchMaxBytes         int32         // replica.fetch.max.bytes
+	ReplicaFetchResponseMaxBytes int32         // replica.fetch.response.max.bytes
+	ReadFromNearestRack          bool          // replica.selector.class is set
+
 	RecoveryPointCheckpointInterval time.Duration // log.flush.offset.checkpoint.interval.ms
 	LogStartCheckpointInterval      time.Duration // log.flush.start.offset.checkpoint.interval.ms
 	HighWatermarkCheckpointInterval time.Duration // replica.high.watermark.checkpoint.interval.ms

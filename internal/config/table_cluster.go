@@ -55,25 +55,34 @@ func replicationSettings() []*setting {
 		honoured(
 			integer("min.insync.replicas", "1").atLeast(1).dynamic().
 				means("In-sync replicas that a write with acks=all needs, up to the partition's replica count."),
+			long("replica.lag.time.max.ms", "30000").atLeast(1).
+				means("How long a follower may be behind before it leaves the in-sync replicas."),
+			integer("num.replica.fetchers", "1").atLeast(1).dynamic().
+				means("Connections over which this broker copies from each leader."),
+			integer("replica.fetch.backoff.ms", "1000").atLeast(0).
+				means("The longest pause before a follower tries again after a failure."),
+			integer("replica.fetch.max.bytes", "1048576").atLeast(0).
+				means("Bytes that a follower asks for from one partition. A larger batch still comes."),
+			integer("replica.fetch.min.bytes", "1").
+				means("Bytes that a follower's fetch waits for."),
+			integer("replica.fetch.response.max.bytes", "10485760").atLeast(0).
+				means("Bytes that a follower asks for in one fetch."),
+			integer("replica.fetch.wait.max.ms", "500").
+				means("How long a follower's fetch waits for data."),
+			integer("replica.socket.timeout.ms", "30000").
+				means("How long a follower waits for an answer before it connects again."),
+			text("replica.selector.class", none).oneOf("org.apache.kafka.common.replica.RackAwareReplicaSelector").
+				means("If set, a consumer with client.rack is sent to an in-sync replica in that rack."),
 		),
 		noEffect(
 			integer("num.replica.alter.log.dirs.threads", none),
+			integer("replica.socket.receive.buffer.bytes", "65536"),
 		),
 		notBuilt("replication",
-			text("replica.selector.class", none).oneOf("org.apache.kafka.common.replica.RackAwareReplicaSelector"),
 			integer("alter.log.dirs.replication.quota.window.num", "11").atLeast(1),
 			integer("alter.log.dirs.replication.quota.window.size.seconds", "1").atLeast(1),
 			boolean("auto.leader.rebalance.enable", "true"),
 			long("leader.imbalance.check.interval.seconds", "300").atLeast(1),
-			integer("num.replica.fetchers", "1").atLeast(1).dynamic(),
-			integer("replica.fetch.backoff.ms", "1000").atLeast(0),
-			integer("replica.fetch.max.bytes", "1048576").atLeast(0),
-			integer("replica.fetch.min.bytes", "1"),
-			integer("replica.fetch.response.max.bytes", "10485760").atLeast(0),
-			integer("replica.fetch.wait.max.ms", "500"),
-			long("replica.lag.time.max.ms", "30000"),
-			integer("replica.socket.receive.buffer.bytes", "65536"),
-			integer("replica.socket.timeout.ms", "30000"),
 			integer("replication.quota.window.num", "11").atLeast(1),
 			integer("replication.quota.window.size.seconds", "1").atLeast(1),
 			boolean("unclean.leader.election.enable", "false").dynamic(),

@@ -32,13 +32,15 @@ type cursor struct {
 	forgotten bool
 	// queued is set while the cursor is in its session's list of changes.
 	queued atomic.Bool
+	// markQueued is the same for a follower's high watermark. changesMu guards it.
+	markQueued bool
 
 	// What the client was last told.
 	told              bool
 	toldHighWatermark int64
 	toldStartOffset   int64
 
-	// partition is being watched. It is nil until found.
+	// partition is nil until found, and watched while the session is open.
 	partition *partition.Partition
 	// here is where the last read began and ahead where it ended. A client
 	// nearly always asks for one of the two, which spares an index lookup.
@@ -57,6 +59,8 @@ type landmark struct {
 type sighting struct {
 	view partition.View
 	from commitlog.Position
+	// unproven means that the reader is a follower which is not counted as in sync.
+	unproven bool
 	// diverged means that the client holds records that this log does not; the
 	// logs agree up to the end of divergingEpoch.
 	diverged       bool
@@ -76,6 +80,9 @@ func (c *cursor) Changed() {
 	}
 }
 
+// Committed implements partition.Tailer.
+func (c *cursor) Committed() { c.session.noteCommit(c) }
+
 func (c *cursor) unwatch() {
 	if c.partition != nil {
 		c.partition.Unwatch(c)
@@ -89,6 +96,18 @@ func (c *cursor) look() (sighting, error) {
 	if err != nil {
 		return sighting{}, err
 	}
+	seen, err := c.place(view)
+	switch {
+	case !view.Leading && (err != nil || seen.diverged):
+		// Only the leader can tell a consumer that its position is wrong.
+		return sighting{}, kafka.NotLeaderOrFollower
+	case c.session.isFollower() && err == nil && !seen.diverged:
+		seen.unproven = !c.partition.Reached(c.session.follower, &seen.view, seen.from)
+	}
+	return seen, err
+}
+
+func (c *cursor) place(view partition.View) (sighting, error) {
 	if c.lastFetchedEpoch >= 0 {
 		epoch, end := view.EpochEnd(c.lastFetchedEpoch)
 		switch {
@@ -104,7 +123,7 @@ func (c *cursor) look() (sighting, error) {
 
 func (c *cursor) view() (partition.View, error) {
 	if c.partition != nil {
-		view, err := c.partition.View(c.leaderEpoch)
+		view, err := c.session.view(c.partition, c.leaderEpoch)
 		if err == nil || !c.partition.Closed() {
 			return view, err
 		}
@@ -114,12 +133,15 @@ func (c *cursor) view() (partition.View, error) {
 	if err != nil {
 		return partition.View{}, err
 	}
-	if !c.session.closed {
-		// Watch before looking, so that no change falls between the two.
-		c.partition = found
+	// Watch before looking, so that no change falls between the two.
+	switch c.partition = found; {
+	case c.session.closed:
+	case c.session.isFollower():
+		found.Tail(c)
+	default:
 		found.Watch(c)
 	}
-	return found.View(c.leaderEpoch)
+	return c.session.view(found, c.leaderEpoch)
 }
 
 func (c *cursor) find() (*partition.Partition, error) {
@@ -130,7 +152,8 @@ func (c *cursor) find() (*partition.Partition, error) {
 }
 
 func (c *cursor) locate(view partition.View) (commitlog.Position, error) {
-	if c.partition != nil && c.offset >= view.StartOffset() {
+	// A follower's log may be cut within an epoch.
+	if view.Leading && c.offset >= view.StartOffset() {
 		for _, mark := range [...]landmark{c.here, c.ahead} {
 			if mark.known && mark.offset == c.offset && mark.epoch == view.LeaderEpoch {
 				c.here = mark

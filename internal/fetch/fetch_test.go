@@ -63,7 +63,7 @@ func TestAPollEndsWhenEnoughHasArrivedAndNoSooner(t *testing.T) {
 		time.AfterFunc(100*time.Millisecond, func() { host.Write("t", 0, 1000) })
 		time.AfterFunc(200*time.Millisecond, func() { host.Write("t", 1, 1000) })
 
-		got := withData(run(t, NewService(host, 1<<20, 10), r))
+		got := withData(run(t, NewService(host, Options{MaxBytes: 1 << 20, Slots: 10}), r))
 		if waited := time.Since(began); waited != 200*time.Millisecond || len(got) != 2 {
 			t.Errorf("got data from %v after %v", got, waited)
 		}
@@ -77,7 +77,7 @@ func TestDeletingATopicEndsItsPolls(t *testing.T) {
 		began := time.Now()
 		time.AfterFunc(time.Millisecond, func() { host.Commit(&metadata.DeleteTopic{ID: id}) })
 
-		code := run(t, NewService(host, 1<<20, 10), request(0, openingEpoch, 0)).Partitions[0].ErrorCode
+		code := run(t, NewService(host, Options{MaxBytes: 1 << 20, Slots: 10}), request(0, openingEpoch, 0)).Partitions[0].ErrorCode
 		if waited := time.Since(began); waited != time.Millisecond || code != int16(kafka.UnknownTopicOrPartition) {
 			t.Errorf("got code %d after %v", code, waited)
 		}
@@ -88,7 +88,7 @@ func TestASessionLooksOnlyAtPartitionsWithNews(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := partitiontest.New(t)
 		host.Create("t", 100)
-		s := NewService(host, 1<<20, 10)
+		s := NewService(host, Options{MaxBytes: 1 << 20, Slots: 10})
 		opened := run(t, s, request(0, openingEpoch, make([]int64, 100)...))
 		if len(opened.Partitions) != 100 {
 			t.Fatalf("the full response has %d partitions", len(opened.Partitions))
@@ -110,7 +110,7 @@ func TestBusyPartitionsTakeTurns(t *testing.T) {
 	for index := range int32(3) {
 		host.Write("t", index, 1000)
 	}
-	s := NewService(host, 1, 10)
+	s := NewService(host, Options{MaxBytes: 1, Slots: 10})
 	response := run(t, s, request(0, openingEpoch, 0, 0, 0))
 	served := withData(response)
 	for epoch := range int32(3) {
@@ -125,7 +125,7 @@ func TestAFullCacheEvictsOnlyAbandonedSessions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host := partitiontest.New(t)
 		host.Create("t", 1)
-		s := NewService(host, 1<<20, 1)
+		s := NewService(host, Options{MaxBytes: 1 << 20, Slots: 1})
 		first := run(t, s, request(0, openingEpoch, 0)).SessionID
 		if second := run(t, s, request(0, openingEpoch, 0)).SessionID; first == 0 || second != 0 {
 			t.Fatalf("with one slot, the sessions are %d and %d", first, second)
@@ -141,7 +141,7 @@ func TestAFullCacheEvictsOnlyAbandonedSessions(t *testing.T) {
 }
 
 func TestSessionsShareABoundedAmountOfMemory(t *testing.T) {
-	s := NewService(partitiontest.New(t), 1<<20, 1000)
+	s := NewService(partitiontest.New(t), Options{MaxBytes: 1 << 20, Slots: 1000})
 	offsets := make([]int64, 50_000)
 	for range 10 {
 		run(t, s, request(0, openingEpoch, offsets...))

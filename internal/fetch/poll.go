@@ -11,37 +11,35 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
-const firstVersionWithReplicaState = 15
-
 // Poll is one Fetch request under way.
 type Poll struct {
 	session *session
 	// sessionID is 0 if the session ends with this request.
 	sessionID int32
 
-	deadline      time.Time
-	minBytes      int
-	maxBytes      int
-	readCommitted bool
-	// fromReplica is set if the request claims to come from a follower.
-	fromReplica bool
+	deadline  time.Time
+	minBytes  int
+	maxBytes  int
+	isolation kafka.Isolation
+	// rack is the consumer's, if it may be sent to another replica.
+	rack string
+	// interrupted is nil for a consumer.
+	interrupted <-chan struct{}
 }
 
-func newPoll(request *kmsg.FetchRequest, brokerMaxBytes int) *Poll {
-	replica := request.ReplicaID
-	if request.Version >= firstVersionWithReplicaState {
-		replica = request.ReplicaState.ID
-	}
-	maxBytes := min(int(max(request.MaxBytes, 0)), brokerMaxBytes)
+func newPoll(request *kmsg.FetchRequest, options Options) *Poll {
+	maxBytes := min(int(max(request.MaxBytes, 0)), options.MaxBytes)
 	p := &Poll{
-		deadline:      time.Now().Add(time.Duration(request.MaxWaitMillis) * time.Millisecond),
-		minBytes:      min(int(request.MinBytes), maxBytes),
-		maxBytes:      maxBytes,
-		readCommitted: kafka.Isolation(request.IsolationLevel) == kafka.ReadCommitted,
-		fromReplica:   replica >= 0,
+		deadline:  time.Now().Add(time.Duration(request.MaxWaitMillis) * time.Millisecond),
+		minBytes:  min(int(request.MinBytes), maxBytes),
+		maxBytes:  maxBytes,
+		isolation: kafka.Isolation(request.IsolationLevel),
 	}
 	if request.MaxWaitMillis <= 0 {
 		p.minBytes = 0
+	}
+	if options.NearestRack {
+		p.rack = request.Rack
 	}
 	return p
 }
@@ -59,8 +57,14 @@ func (p *Poll) Ready() bool {
 	var total int64
 	for _, c := range p.session.due() {
 		seen, err := p.look(c)
-		if err != nil || seen.diverged {
+		if err != nil && p.session.waitsOut(err) {
+			continue
+		}
+		if err != nil || seen.diverged || p.redirect(c) != kafka.NoNode {
 			return true
+		}
+		if p.session.isFollower() && p.sessionID != 0 && (!c.told || c.toldHighWatermark != seen.view.HighWatermark()) {
+			p.session.hurry()
 		}
 		available := seen.view.Available(seen.from)
 		counted := min(available, int64(c.maxBytes))
@@ -82,13 +86,15 @@ func (p *Poll) Ready() bool {
 
 // Wait returns when the poll is ready, its time is up, or ctx ends.
 func (p *Poll) Wait(ctx context.Context) {
-	changed := p.session.subscribe()
 	expired := time.NewTimer(time.Until(p.deadline))
-	defer expired.Stop()
+	defer p.session.unsubscribe(expired)
+	changed := p.session.subscribe(expired)
 	for !p.Ready() {
 		select {
 		case <-changed:
 		case <-expired.C:
+			return
+		case <-p.interrupted:
 			return
 		case <-ctx.Done():
 			return
@@ -128,7 +134,7 @@ func (p *Poll) Collect() *wire.FetchResponse {
 
 func (c *cursor) isNews(result *wire.FetchPartition) bool {
 	return !c.told || result.ErrorCode != 0 || result.Records.Length > 0 || result.DivergingEpoch != kafka.NoEpoch ||
-		result.HighWatermark != c.toldHighWatermark || result.LogStartOffset != c.toldStartOffset
+		result.PreferredReplica != kafka.NoNode || result.HighWatermark != c.toldHighWatermark || result.LogStartOffset != c.toldStartOffset
 }
 
 // read answers for one partition. It is idle if there is nothing more to say
@@ -138,7 +144,10 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 	result.Topic, result.TopicID, result.Partition = c.topic, c.topicID, c.index
 
 	seen, err := p.look(c)
-	if err == nil && !seen.diverged {
+	if err == nil {
+		result.PreferredReplica = p.redirect(c)
+	}
+	if err == nil && !seen.diverged && result.PreferredReplica == kafka.NoNode {
 		c.ahead = landmark{epoch: seen.view.LeaderEpoch}
 		result.Records, c.ahead.position, err = seen.view.Read(seen.from, min(c.maxBytes, room), first)
 		c.ahead.offset, c.ahead.known = c.ahead.position.Offset, err == nil
@@ -154,22 +163,23 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 		result.DivergingEpoch, result.DivergingEnd = seen.divergingEpoch, seen.divergingEnd
 		return result, false
 	}
-	if p.readCommitted {
+	if p.isolation == kafka.ReadCommitted {
 		result.Aborted = []wire.AbortedTransaction{}
 	}
-	return result, seen.from.Offset >= seen.view.HighWatermark()
+	return result, seen.view.Available(seen.from) == 0 && !seen.unproven && result.PreferredReplica == kafka.NoNode
 }
 
 func (p *Poll) look(c *cursor) (sighting, error) {
-	if !p.fromReplica {
-		return c.look()
+	if p.isolation != kafka.ReadUncommitted && p.isolation != kafka.ReadCommitted {
+		return sighting{}, kafka.InvalidRequest
 	}
-	// No partition has followers, so the sender is wrong about the assignment.
-	if _, err := c.view(); err != nil {
-		return sighting{}, err
+	return c.look()
+}
+
+// redirect names the replica that the consumer should read from instead, or gives kafka.NoNode.
+func (p *Poll) redirect(c *cursor) int32 {
+	if p.rack == "" || p.session.isFollower() {
+		return kafka.NoNode
 	}
-	if c.leaderEpoch != kafka.NoEpoch {
-		return sighting{}, kafka.UnknownLeaderEpoch
-	}
-	return sighting{}, kafka.NotLeaderOrFollower
+	return c.partition.NearerReplica(p.rack, c.offset)
 }

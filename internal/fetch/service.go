@@ -2,7 +2,8 @@
 //
 // A session looks only at partitions that have changed or still hold unread
 // data, so the idle ones cost a request nothing. A fetch without a session
-// runs on a session that lasts for that one request.
+// runs on a session that lasts for that one request. A follower's fetch is also
+// how its leader learns what it holds.
 package fetch
 
 import (
@@ -10,6 +11,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,8 +24,6 @@ const (
 	// A request's session epoch either counts up from 1 or is one of these.
 	openingEpoch   = 0
 	noSessionEpoch = -1
-
-	firstVersionWithTopicIDs = 13
 
 	// cacheBytes bounds what all sessions together remember. Clients beyond it
 	// fetch without a session.
@@ -38,11 +38,20 @@ type Partitions interface {
 	ByID(id kafka.UUID, index int32) (*partition.Partition, error)
 }
 
+// Options are a broker's limits and choices.
+type Options struct {
+	// MaxBytes bounds the records in one response, and Slots the sessions.
+	MaxBytes, Slots int
+	// NearestRack sends each consumer to a replica in its own rack, if there is one.
+	NearestRack bool
+}
+
 // Service starts polls and keeps the sessions between them.
 type Service struct {
 	partitions Partitions
-	maxBytes   int
-	slots      int
+	options    Options
+	// news is closed and replaced by Interrupt.
+	news atomic.Pointer[chan struct{}]
 
 	// mu is never held together with a session's lock.
 	mu       sync.Mutex
@@ -62,21 +71,29 @@ type slot struct {
 	place     *list.Element
 }
 
-// NewService returns a service whose responses carry at most maxBytes of
-// records, and which keeps at most slots sessions.
-func NewService(partitions Partitions, maxBytes, slots int) *Service {
-	return &Service{partitions: partitions, maxBytes: maxBytes, slots: slots, sessions: map[int32]*slot{}}
+// NewService returns a service with no sessions.
+func NewService(partitions Partitions, options Options) *Service {
+	s := &Service{partitions: partitions, options: options, sessions: map[int32]*slot{}}
+	s.news.Store(new(make(chan struct{})))
+	return s
 }
+
+// Interrupt ends the polls of followers, because the metadata has changed. One
+// may have asked for a partition that this broker has only now come to lead.
+func (s *Service) Interrupt() { close(*s.news.Swap(new(make(chan struct{})))) }
 
 // Start begins a request. The caller must end the poll with Collect. An error
 // is one of the session errors, which fail the request as a whole.
 func (s *Service) Start(request *kmsg.FetchRequest) (*Poll, error) {
-	poll := newPoll(request, s.maxBytes)
-	byID := request.Version >= firstVersionWithTopicIDs
+	poll := newPoll(request, s.options)
+	reader := readerOf(request)
+	if reader.isFollower() {
+		poll.interrupted = *s.news.Load()
+	}
 
 	if request.SessionEpoch == openingEpoch || request.SessionEpoch == noSessionEpoch {
 		s.end(request.SessionID)
-		poll.session = newSession(s.partitions, byID)
+		poll.session = newSession(s.partitions, reader)
 		bytes := poll.session.update(request)
 		if request.SessionEpoch == openingEpoch {
 			poll.sessionID = s.keep(poll.session, bytes)
@@ -84,7 +101,7 @@ func (s *Service) Start(request *kmsg.FetchRequest) (*Poll, error) {
 		return poll, nil
 	}
 
-	resumed, err := s.resume(request.SessionID, request.SessionEpoch, byID)
+	resumed, err := s.resume(request.SessionID, request.SessionEpoch, reader)
 	if err != nil {
 		return nil, err
 	}
@@ -114,9 +131,10 @@ func (s *Service) keep(opened *session, bytes int) int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	for len(s.sessions) >= s.slots || s.bytes+bytes > cacheBytes {
+	for len(s.sessions) >= s.options.Slots || s.bytes+bytes > cacheBytes {
 		oldest := s.byLastUse.Front()
-		if oldest == nil || time.Since(oldest.Value.(*slot).lastUse) < evictableAfter {
+		// A follower without a session would list all its partitions for every write.
+		if oldest == nil || time.Since(oldest.Value.(*slot).lastUse) < evictableAfter && !opened.isFollower() {
 			return 0
 		}
 		evicted = append(evicted, s.forget(oldest.Value.(*slot)))
@@ -132,7 +150,7 @@ func (s *Service) keep(opened *session, bytes int) int32 {
 	return kept.id
 }
 
-func (s *Service) resume(id, epoch int32, byID bool) (*session, error) {
+func (s *Service) resume(id, epoch int32, by reader) (*session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	kept := s.sessions[id]
@@ -141,8 +159,10 @@ func (s *Service) resume(id, epoch int32, byID bool) (*session, error) {
 		return nil, kafka.FetchSessionIDNotFound
 	case epoch != kept.nextEpoch:
 		return nil, kafka.InvalidFetchSessionEpoch
-	case byID != kept.session.byID:
+	case by.byID != kept.session.byID:
 		return nil, kafka.FetchSessionTopicIDError
+	case by.follower != kept.session.follower:
+		return nil, kafka.FetchSessionIDNotFound
 	}
 	kept.nextEpoch = epoch%math.MaxInt32 + 1
 	kept.lastUse = time.Now()

@@ -4,20 +4,27 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
+
+// markDelay is how long news of the high watermark waits for records to travel
+// with. Sent alone, it would double a follower's round trips.
+const markDelay = 5 * time.Millisecond
 
 // session is the set of partitions that one client follows.
 type session struct {
 	partitions Partitions
-	byID       bool
+	reader
 
 	// mu guards the cursors. It comes before any partition's lock.
 	mu      sync.Mutex
 	cursors map[target]*cursor
 	// active holds the cursors that may have something to report. Every other
-	// one is at its high watermark, and the client knows it.
+	// one has read all there is, and the client knows it.
 	active []*cursor
 	// nextTurn is the place at the back of the order in which partitions are served.
 	nextTurn uint64
@@ -29,10 +36,12 @@ type session struct {
 	changed   []*cursor
 	// waiter wakes the newest poll that waits.
 	waiter chan struct{}
+	// expiry is that poll's timer, until hurry has brought it forward.
+	expiry *time.Timer
 }
 
-func newSession(partitions Partitions, byID bool) *session {
-	return &session{partitions: partitions, byID: byID, cursors: map[target]*cursor{}}
+func newSession(partitions Partitions, r reader) *session {
+	return &session{partitions: partitions, reader: r, cursors: map[target]*cursor{}}
 }
 
 // update applies a request's additions, moves and removals, and gives the
@@ -47,7 +56,7 @@ func (s *session) update(request *kmsg.FetchRequest) (bytes int) {
 			c := s.cursorFor(target{topic.Topic, topic.TopicID, wanted.Partition})
 			c.offset = wanted.FetchOffset
 			c.maxBytes = int(max(wanted.PartitionMaxBytes, 0))
-			c.leaderEpoch = wanted.CurrentLeaderEpoch
+			c.leaderEpoch = max(wanted.CurrentLeaderEpoch, kafka.NoEpoch)
 			c.lastFetchedEpoch = wanted.LastFetchedEpoch
 			s.activate(c)
 		}
@@ -100,6 +109,7 @@ func (s *session) due() []*cursor {
 	s.changesMu.Lock()
 	for _, c := range s.changed {
 		c.queued.Store(false)
+		c.markQueued = false
 		s.activate(c)
 	}
 	clear(s.changed)
@@ -121,12 +131,46 @@ func (s *session) noteChange(c *cursor) {
 	}
 }
 
-// subscribe returns a channel that signals later changes.
-func (s *session) subscribe() <-chan struct{} {
+// noteCommit is noteChange for a follower's high watermark, which wakes nobody.
+func (s *session) noteCommit(c *cursor) {
 	s.changesMu.Lock()
 	defer s.changesMu.Unlock()
-	s.waiter = make(chan struct{}, 1)
+	if !c.markQueued {
+		c.markQueued = true
+		s.changed = append(s.changed, c)
+	}
+	s.hurryLocked()
+}
+
+// hurry has the waiting poll end within markDelay.
+func (s *session) hurry() {
+	s.changesMu.Lock()
+	defer s.changesMu.Unlock()
+	s.hurryLocked()
+}
+
+func (s *session) hurryLocked() {
+	if s.expiry != nil {
+		s.expiry.Reset(markDelay)
+		s.expiry = nil
+	}
+}
+
+// subscribe returns a channel that signals later changes.
+func (s *session) subscribe(expiry *time.Timer) <-chan struct{} {
+	s.changesMu.Lock()
+	defer s.changesMu.Unlock()
+	s.waiter, s.expiry = make(chan struct{}, 1), expiry
 	return s.waiter
+}
+
+func (s *session) unsubscribe(expiry *time.Timer) {
+	s.changesMu.Lock()
+	defer s.changesMu.Unlock()
+	expiry.Stop()
+	if s.expiry == expiry {
+		s.expiry = nil
+	}
 }
 
 // close stops the watching. A poll that still holds the session can finish.

@@ -144,6 +144,12 @@ func (m *Member) AllocateProducerIDs(ctx context.Context) (first int64, count in
 	return block.ProducerIDStart, block.ProducerIDLen, kafka.ErrorFromWire(block.ErrorCode, nil)
 }
 
+// Request makes one attempt to have the controller decide on a request.
+func (m *Member) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	response, _, err := m.options.Controller.Request(ctx, request)
+	return response, err
+}
+
 // request waits out a change of controller.
 func (m *Member) request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error) {
 	for {

@@ -140,7 +140,6 @@ func (n *Node) announce(p *parts) {
 func (n *Node) startBroker(ctx context.Context, p *parts) error {
 	partitions := partition.NewManager(n.Config, p.dirs, p.codecs, n.Log)
 	groups := coordinator.NewGroups(coordinator.Options{Config: n.Config, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics})
-	applier := broker.New(partitions, groups)
 	member := membership.New(membership.Options{
 		Config:        n.Config,
 		Controller:    p.quorum,
@@ -151,20 +150,26 @@ func (n *Node) startBroker(ctx context.Context, p *parts) error {
 		Log:           n.Log,
 		Fatal:         n.fail,
 	})
+	fetches := fetch.NewService(partitions, fetch.Options{
+		MaxBytes: n.Config.FetchMaxBytes, Slots: n.Config.FetchSessionSlots, NearestRack: n.Config.ReadFromNearestRack,
+	})
+	applier := broker.New(broker.Options{
+		Config: n.Config, Partitions: partitions, Fetches: fetches, Groups: groups, Controller: member,
+		Dial: n.Dial, Log: n.Log, Troubles: p.refusals, Metrics: n.Metrics,
+	})
 	n.onStop(func() error {
 		err := member.Close()
-		groups.Close()
-		partitions.Close()
+		applier.Close()
 		return err
 	})
-	if err := member.Start(ctx, func(image *metadata.Image, _ int64) error { return applier.Apply(image) }); err != nil {
+	if err := member.Start(ctx, applier.Apply); err != nil {
 		return err
 	}
 	p.api = api.Options{
 		Config:      n.Config,
 		Broker:      applier,
 		Partitions:  partitions,
-		Fetches:     fetch.NewService(partitions, n.Config.FetchMaxBytes, n.Config.FetchSessionSlots),
+		Fetches:     fetches,
 		Groups:      groups,
 		Member:      member,
 		ProducerIDs: txnlink.NewProducerIDs(member),

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/isr"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/logdir"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
@@ -21,7 +22,7 @@ import (
 type Manager struct {
 	config *config.Node
 	dirs   *logdir.Dirs
-	codecs *record.Codecs
+	host   *host
 	log    *zap.Logger
 
 	// applied is nil before the first image.
@@ -52,7 +53,7 @@ func NewManager(node *config.Node, dirs *logdir.Dirs, codecs *record.Codecs, log
 	return &Manager{
 		config:   node,
 		dirs:     dirs,
-		codecs:   codecs,
+		host:     &host{self: node.ID, maxLag: node.ReplicaLagTime, codecs: codecs, proposals: proposalQueue{added: make(signal, 1)}},
 		log:      log,
 		troubled: map[kafka.UUID]bool{},
 		byName:   map[string]*topic{},
@@ -89,14 +90,32 @@ func (t *topic) find(index int32) (*Partition, error) {
 	return t.replicas[index].partition, t.replicas[index].err
 }
 
+// Hosted lists the open partitions.
+func (m *Manager) Hosted() (hosted []*Partition) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, t := range m.byID {
+		for _, r := range t.replicas {
+			if r.partition != nil {
+				hosted = append(hosted, r.partition)
+			}
+		}
+	}
+	return hosted
+}
+
+// Usage says how full each data directory is, and with what.
+func (m *Manager) Usage() []logdir.Usage { return m.dirs.Usage() }
+
 // Apply opens, deletes and gives roles to partitions as image says. A replica
 // whose files fail is reported and refuses requests, and the others go on.
-func (m *Manager) Apply(image *metadata.Image) error {
+// It returns the partitions that may have changed, the closed ones included.
+func (m *Manager) Apply(image *metadata.Image) (changed []*Partition, err error) {
 	before := m.applied
 	if before == nil {
 		before = metadata.Empty()
 		if err := m.dirs.SetAsideStrays(m.assignedIn(image)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	m.applied = image
@@ -106,20 +125,19 @@ func (m *Manager) Apply(image *metadata.Image) error {
 	m.troubled = map[kafka.UUID]bool{}
 	for old, current := range metadata.ChangedTopics(before, image) {
 		if current == nil {
-			m.remove(old)
+			changed = append(changed, m.remove(old)...)
 			delete(stale, old.ID)
 		} else {
 			stale[current.ID] = true
 		}
 	}
-	if !maps.Equal(before.ClusterConfigs(), image.ClusterConfigs()) ||
+	if !slices.Equal(before.Brokers(), image.Brokers()) || !maps.Equal(before.ClusterConfigs(), image.ClusterConfigs()) ||
 		!maps.Equal(before.BrokerConfigs(m.config.ID), image.BrokerConfigs(m.config.ID)) {
 		for t := range image.Topics() {
 			stale[t.ID] = true
 		}
 	}
-	m.update(image, stale)
-	return nil
+	return append(changed, m.update(image, stale)...), nil
 }
 
 func (m *Manager) assignedIn(image *metadata.Image) func(kafka.TopicPartition, kafka.UUID) bool {
@@ -132,10 +150,11 @@ func (m *Manager) assignedIn(image *metadata.Image) func(kafka.TopicPartition, k
 
 // update brings the given topics up to image. Opening a log waits on the
 // disk, so several open at once.
-func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) {
+func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (changed []*Partition) {
 	var workers errgroup.Group
 	workers.SetLimit(2 * runtime.GOMAXPROCS(0))
 	updated := make(map[*metadata.Topic]*topic, len(ids))
+	var opening []*replica
 	for id := range ids {
 		state := image.TopicByID(id)
 		next := &topic{settings: resolveSettings(m.config, image, state), replicas: make([]replica, len(state.Partitions))}
@@ -149,9 +168,11 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) {
 		for index := range next.replicas {
 			slot := &next.replicas[index]
 			if slot.partition != nil {
+				changed = append(changed, slot.partition)
 				*slot = m.updateReplica(state, int32(index), next.settings, slot.partition)
 				continue
 			}
+			opening = append(opening, slot)
 			workers.Go(func() error {
 				*slot = m.updateReplica(state, int32(index), next.settings, nil)
 				return nil
@@ -159,6 +180,11 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) {
 		}
 	}
 	_ = workers.Wait() // each worker leaves its error in its slot
+	for _, slot := range opening {
+		if slot.partition != nil {
+			changed = append(changed, slot.partition)
+		}
+	}
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -168,6 +194,7 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) {
 			m.troubled[state.ID] = true
 		}
 	}
+	return changed
 }
 
 // updateReplica gives one replica its settings and role. p is nil if it is not open.
@@ -185,7 +212,7 @@ func (m *Manager) updateReplica(t *metadata.Topic, index int32, s *settings, p *
 		p.configure(s)
 	}
 	if err == nil {
-		err = p.assume(m.config.ID, state, m.applied.MinISR(t, index))
+		err = p.assume(state, m.assignment(t, index))
 	}
 	if err != nil {
 		m.log.Error("partition is offline", zap.Stringer("partition", name), zap.Error(err))
@@ -199,18 +226,39 @@ func (m *Manager) open(name kafka.TopicPartition, id kafka.UUID, s *settings) (*
 	if err != nil {
 		return nil, err
 	}
-	return newPartition(name, log, m.codecs, s)
+	return newPartition(m.host, name, id, log, s), nil
 }
 
-func (m *Manager) remove(state *metadata.Topic) {
+// assignment is empty unless this broker leads.
+func (m *Manager) assignment(t *metadata.Topic, index int32) isr.Assignment {
+	state := &t.Partitions[index]
+	if state.Leader != m.config.ID {
+		return isr.Assignment{}
+	}
+	a := isr.Assignment{ISR: state.ISR, PartitionEpoch: state.PartitionEpoch, MinISR: m.applied.MinISR(t, index)}
+	for _, id := range state.Replicas {
+		replica := isr.Replica{ID: id, BrokerEpoch: kafka.NoEpoch}
+		if b := m.applied.Broker(id); b != nil {
+			replica.BrokerEpoch, replica.Rack, replica.Active = b.Epoch, b.Rack, b.Active()
+		}
+		a.Replicas = append(a.Replicas, replica)
+	}
+	return a
+}
+
+func (m *Manager) remove(state *metadata.Topic) (removed []*Partition) {
 	m.mu.Lock()
 	t := m.byID[state.ID]
 	delete(m.byID, state.ID)
 	delete(m.byName, state.Name)
 	m.mu.Unlock()
 	for _, r := range t.replicas {
-		m.discard(r.partition)
+		if r.partition != nil {
+			m.discard(r.partition)
+			removed = append(removed, r.partition)
+		}
 	}
+	return removed
 }
 
 func (m *Manager) discard(p *Partition) {
@@ -226,11 +274,7 @@ func (m *Manager) discard(p *Partition) {
 // Close stops every partition from serving. The logs belong to the data
 // directories, and close with them.
 func (m *Manager) Close() {
-	for _, t := range m.byID {
-		for _, r := range t.replicas {
-			if r.partition != nil {
-				r.partition.close()
-			}
-		}
+	for _, p := range m.Hosted() {
+		p.close()
 	}
 }

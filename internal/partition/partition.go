@@ -10,8 +10,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
+	"github.com/tidemark-broker/tidemark/internal/isr"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/record"
@@ -19,9 +21,10 @@ import (
 
 // Partition is this broker's replica of one partition.
 type Partition struct {
+	*host
 	name     kafka.TopicPartition
+	topicID  kafka.UUID
 	log      *commitlog.Log
-	codecs   *record.Codecs
 	settings atomic.Pointer[settings]
 
 	// appendMu is held across a write, so that the role cannot change under
@@ -30,23 +33,33 @@ type Partition struct {
 
 	// mu is never held across I/O.
 	mu sync.Mutex
-	// role is written under both locks and may be read under either.
-	role          role
-	highWatermark commitlog.Position
+	// role is written under both locks and may be read under either. What its
+	// lead points to needs mu.
+	role role
+	// highWatermark is written under both locks too, except by a leader.
+	highWatermark int64
 	watchers      []Watcher
+	tailers       []Tailer
+}
+
+// host is what all of a broker's partitions share.
+type host struct {
+	self      int32
+	maxLag    time.Duration
+	codecs    *record.Codecs
+	proposals proposalQueue
 }
 
 // role is what the controller last decided about the partition.
 type role struct {
-	leading bool
+	leader, epoch int32
+	// lead is nil unless this broker leads.
+	lead *leadership
 	// closed means that the partition was deleted or moved, or that the broker is stopping.
 	closed bool
-	epoch  int32
-	minISR int
-	inSync int
-	// epochStart is where the log ended when this broker took the lead.
-	epochStart int64
 }
+
+func (r role) leadsIn(epoch int32) bool { return r.lead != nil && r.epoch == epoch }
 
 // Watcher hears of every change to a partition's high watermark or role.
 type Watcher interface {
@@ -54,31 +67,39 @@ type Watcher interface {
 	Changed()
 }
 
-func newPartition(name kafka.TopicPartition, log *commitlog.Log, codecs *record.Codecs, s *settings) (*Partition, error) {
-	remembered := min(max(log.RememberedHighWatermark(), log.StartOffset()), log.End().Offset)
-	highWatermark, err := log.Locate(remembered)
-	if err != nil {
-		return nil, err
-	}
+// Tailer reads to the end of the log, as a follower does. The rules of Watcher
+// apply to both methods.
+type Tailer interface {
+	// Changed reports an append or a change of role.
+	Changed()
+	// Committed reports that the high watermark has moved.
+	Committed()
+}
+
+func newPartition(h *host, name kafka.TopicPartition, topicID kafka.UUID, log *commitlog.Log, s *settings) *Partition {
 	p := &Partition{
+		host:          h,
 		name:          name,
+		topicID:       topicID,
 		log:           log,
-		codecs:        codecs,
-		role:          role{epoch: kafka.NoEpoch},
-		highWatermark: highWatermark,
+		role:          role{leader: kafka.NoNode, epoch: kafka.NoEpoch},
+		highWatermark: min(max(log.RememberedHighWatermark(), log.StartOffset()), log.End().Offset),
 	}
 	p.settings.Store(s)
-	return p, nil
+	return p
 }
 
 // Name gives the topic and the partition's number.
 func (p *Partition) Name() kafka.TopicPartition { return p.name }
 
+// TopicID tells the partition from an earlier or later one of the same name.
+func (p *Partition) TopicID() kafka.UUID { return p.topicID }
+
 // LeaderEpoch gives the current epoch, and whether this broker leads in it.
 func (p *Partition) LeaderEpoch() (epoch int32, leading bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.role.epoch, p.role.leading
+	return p.role.epoch, p.role.lead != nil
 }
 
 // Watch tells w of changes until Unwatch.
@@ -88,35 +109,49 @@ func (p *Partition) Watch(w Watcher) {
 	p.watchers = append(p.watchers, w)
 }
 
-// Unwatch undoes Watch.
+// Tail tells t of changes until Unwatch.
+func (p *Partition) Tail(t Tailer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tailers = append(p.tailers, t)
+}
+
+// Unwatch undoes Watch or Tail.
 func (p *Partition) Unwatch(w Watcher) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := slices.Index(p.watchers, w); i >= 0 {
 		p.watchers = slices.Delete(p.watchers, i, i+1)
+	} else {
+		p.tailers = slices.DeleteFunc(p.tailers, func(t Tailer) bool { return t == w })
 	}
 }
 
-// assume takes the role that state gives to the broker self.
-func (p *Partition) assume(self int32, state *metadata.Partition, minISR int) error {
+// assume takes the role that state gives to this broker.
+func (p *Partition) assume(state *metadata.Partition, assignment isr.Assignment) (err error) {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 
-	next := role{
-		leading:    state.Leader == self,
-		epoch:      state.LeaderEpoch,
-		minISR:     minISR,
-		inSync:     len(state.ISR),
-		epochStart: p.role.epochStart,
+	next := role{leader: state.Leader, epoch: state.LeaderEpoch}
+	switch {
+	case state.Leader != p.self:
+	case p.role.leadsIn(next.epoch):
+		next.lead = p.role.lead
+	default:
+		next.lead, err = p.takeLead(next.epoch, assignment)
 	}
-	var err error
-	if next.leading && (!p.role.leading || next.epoch != p.role.epoch) {
-		next.epochStart = p.log.End().Offset
-		err = p.log.BeginEpoch(next.epoch)
-		next.leading = err == nil
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if next.lead != nil && p.role.lead != nil {
+		next.lead.committed = p.role.lead.committed
 	}
-	p.setRole(next)
-	p.advanceHighWatermark()
+	p.role = next
+	if next.lead != nil {
+		next.lead.Assign(assignment, time.Now())
+		p.advanceHighWatermark()
+	}
+	p.notifyAll()
 	return err
 }
 
@@ -129,39 +164,35 @@ func (p *Partition) configure(s *settings) {
 func (p *Partition) close() {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
-	p.setRole(role{closed: true, epoch: p.role.epoch})
-}
-
-func (p *Partition) setRole(next role) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if next != p.role {
-		p.role = next
-		p.notify()
+	p.role = role{closed: true, leader: kafka.NoNode, epoch: p.role.epoch}
+	p.notifyAll()
+}
+
+// setHighWatermark needs mu, as do the methods below.
+func (p *Partition) setHighWatermark(offset int64) {
+	p.highWatermark = offset
+	p.log.RememberHighWatermark(offset)
+	p.notifyWatchers()
+	for _, t := range p.tailers {
+		t.Committed()
 	}
 }
 
-// advanceHighWatermark moves the high watermark to the least log end among
-// the in-sync replicas. The leader knows only its own, so the mark moves only
-// while it is alone in that set.
-func (p *Partition) advanceHighWatermark() {
-	settled := p.log.Settled()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.role.leading || p.role.inSync != 1 || p.underMinISR() || settled.Offset <= p.highWatermark.Offset {
-		return
-	}
-	p.highWatermark = settled
-	p.log.RememberHighWatermark(settled.Offset)
-	p.notify()
+func (p *Partition) notifyAll() {
+	p.notifyWatchers()
+	p.notifyTailers()
 }
 
-func (p *Partition) underMinISR() bool {
-	return p.role.inSync < p.role.minISR
-}
-
-func (p *Partition) notify() {
+func (p *Partition) notifyWatchers() {
 	for _, w := range p.watchers {
 		w.Changed()
+	}
+}
+
+func (p *Partition) notifyTailers() {
+	for _, t := range p.tailers {
+		t.Changed()
 	}
 }

@@ -85,51 +85,60 @@ func (p *Partition) MaxBatchBytes() int {
 	return min(s.rules.MaxBatchBytes, s.log.SegmentBytes)
 }
 
-// CheckWritable gives the error with which an acks=all write would be refused.
-func (p *Partition) CheckWritable(leaderEpoch int32) error {
+// admit decides whether a write may go ahead. It needs appendMu.
+func (p *Partition) admit(epoch int32, allReplicas bool, now time.Time) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.checkWritable(leaderEpoch, true)
-}
-
-func (p *Partition) checkWritable(epoch int32, allReplicas bool) error {
 	switch {
-	case !p.role.leading || p.role.epoch != epoch:
+	case !p.role.leadsIn(epoch):
 		return kafka.NotLeaderOrFollower
-	case allReplicas && p.underMinISR():
-		return kafka.NotEnoughReplicas.Errorf("Only %d replicas of %v are in sync.", p.role.inSync, p.name)
+	case allReplicas && p.role.lead.UnderMinimum():
+		return kafka.NotEnoughReplicas.Errorf("Only %d replicas of %v are in sync.", p.role.lead.InSync(), p.name)
 	}
+	p.role.lead.Appending(p.log.End().Offset, now)
 	return nil
 }
 
 func (p *Partition) append(batch record.Batch, epoch int32, allReplicas, stamp bool) (commitlog.Appended, error) {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
-	if err := p.checkWritable(epoch, allReplicas); err != nil {
+	now := time.Now()
+	if err := p.admit(epoch, allReplicas, now); err != nil {
 		return commitlog.Appended{}, err
 	}
 	if stamp {
 		// Under the lock, so that times rise with offsets.
-		batch.SetLogAppendTime(time.Now().UnixMilli())
+		batch.SetLogAppendTime(now.UnixMilli())
 	}
 	appended, err := p.log.Append(batch, epoch)
-	if err == nil {
-		p.advanceHighWatermark()
+	if err != nil {
+		return appended, err
 	}
-	return appended, err
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notifyTailers()
+	p.advanceHighWatermark()
+	return appended, nil
 }
 
 // Settle does the sync, if any, that flush.messages demands before the offsets
 // below end may be acknowledged.
 func (p *Partition) Settle(end int64) error {
-	if p.log.Settled().Offset < end {
-		if err := p.log.Sync(end); err != nil {
-			// The batch may survive, and only a few codes tell clients so.
-			return kafka.NotLeaderOrFollower.Errorf("%v could not be synced: %v", p.name, err)
-		}
+	if err := p.settle(end); err != nil {
+		// The batch may survive, and only a few codes tell clients so.
+		return kafka.NotLeaderOrFollower.Errorf("%v could not be synced: %v", p.name, err)
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.advanceHighWatermark()
 	return nil
+}
+
+func (p *Partition) settle(end int64) error {
+	if p.log.Settled().Offset >= end {
+		return nil
+	}
+	return p.log.Sync(end)
 }
 
 // Replicated reports whether the high watermark has reached end while this
@@ -138,11 +147,11 @@ func (p *Partition) Replicated(end int64, leaderEpoch int32) (bool, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case !p.role.leading || p.role.epoch != leaderEpoch:
+	case !p.role.leadsIn(leaderEpoch):
 		return false, kafka.NotLeaderOrFollower
-	case p.highWatermark.Offset >= end:
+	case p.highWatermark >= end:
 		return true, nil
-	case p.underMinISR():
+	case p.role.lead.UnderMinimum():
 		return false, kafka.NotEnoughReplicasAfterAppend
 	}
 	return false, nil

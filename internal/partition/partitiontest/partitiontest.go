@@ -4,6 +4,7 @@ package partitiontest
 
 import (
 	"crypto/rand"
+	"fmt"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,7 +34,7 @@ type Host struct {
 func New(t testing.TB) *Host {
 	t.Helper()
 	h := &Host{Disk: vfs.NewMem(), t: t, image: metadata.Empty()}
-	settings, err := config.Load(nil, []string{"log.dirs=/data"})
+	settings, err := config.Load(nil, []string{"log.dirs=/data", "node.id=1"})
 	h.must(err)
 	codecs := record.NewCodecs()
 	dirs, err := logdir.Lock(logdir.Options{
@@ -56,7 +57,8 @@ func (h *Host) Commit(records ...metadata.Record) {
 	var err error
 	h.image, err = h.image.Apply(h.image.Index()+1, records...)
 	h.must(err)
-	h.must(h.Apply(h.image))
+	_, err = h.Apply(h.image)
+	h.must(err)
 }
 
 // Create adds a topic that this broker leads alone. settings holds keys and values in turn.
@@ -72,6 +74,19 @@ func (h *Host) Create(name string, partitions int32, settings ...string) kafka.U
 	}
 	h.Commit(records...)
 	return id
+}
+
+// BrokerEpoch is that of every broker that Register adds.
+const BrokerEpoch = 7
+
+// Register adds an active broker in each rack, with ids from 1 and an address
+// made of "broker-", the id and ":9092".
+func (h *Host) Register(racks ...string) {
+	h.t.Helper()
+	for i, rack := range racks {
+		endpoint := metadata.Endpoint{Listener: "PLAINTEXT", Host: fmt.Sprint("broker-", i+1), Port: 9092}
+		h.Commit(&metadata.Broker{ID: int32(i + 1), Epoch: BrokerEpoch, Rack: rack, Endpoints: []metadata.Endpoint{endpoint}})
+	}
 }
 
 // Alone is the state of a partition whose only replica and leader is this broker.

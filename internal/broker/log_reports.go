@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/wire"
+)
+
+// reportInterval is how often reports are repeated, for a new controller knows none of them.
+const reportInterval = time.Second
+
+// leaderless is the set of hosted partitions that have no leader.
+type leaderless struct {
+	mu     sync.Mutex
+	copies map[*partition.Partition]partition.Copy
+	added  chan struct{}
+}
+
+func (l *leaderless) update(changed []*partition.Partition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range changed {
+		c, following := p.Following()
+		if !following || c.Leader != kafka.NoNode {
+			delete(l.copies, p)
+		} else if l.copies[p] != c {
+			l.copies[p] = c
+			select {
+			case l.added <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (l *leaderless) list() []partition.Copy {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.copies))
+}
+
+// reportLogs tells the controller what this broker holds of each partition that
+// has no leader. When no replica is known to be whole, it elects by these reports.
+func (b *Broker) reportLogs(ctx context.Context, brokerEpoch int64) {
+	var again <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-b.leaderless.added:
+		case <-again:
+		}
+		again = nil
+		for copies := range slices.Chunk(b.leaderless.list(), maxPartitionsPerRequest) {
+			again = time.After(reportInterval)
+			if err := b.report(ctx, brokerEpoch, copies); err != nil {
+				again = time.After(controllerPause)
+				break
+			}
+		}
+	}
+}
+
+func (b *Broker) report(ctx context.Context, brokerEpoch int64, copies []partition.Copy) error {
+	request := &wire.ReportLogsRequest{BrokerID: b.Config.ID, BrokerEpoch: brokerEpoch}
+	for _, c := range copies {
+		extent, err := c.Extent()
+		if err == nil {
+			request.Logs = append(request.Logs, wire.LogReport{
+				TopicID: c.TopicID(), Partition: c.Name().Partition, LeaderEpoch: c.Epoch, LastEpoch: extent.LastEpoch, EndOffset: extent.End,
+			})
+		} else if c.IsCurrent() {
+			b.Troubles.Warn("cannot offer a log for election", zap.Stringer("partition", c.Name()), zap.Error(err))
+		}
+	}
+	response, err := b.ask(ctx, request)
+	if err != nil {
+		return err
+	}
+	return kafka.ErrorFromWire(response.(*wire.ReportLogsResponse).ErrorCode, nil)
+}

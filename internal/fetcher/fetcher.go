@@ -1,0 +1,228 @@
+package fetcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/peer"
+)
+
+const (
+	// firstPause doubles with each failure in a row, up to replica.fetch.backoff.ms.
+	firstPause = 5 * time.Millisecond
+	// quietFailures are left out of the log, as every failover causes a few.
+	quietFailures = 8
+)
+
+// fetcher copies a fixed set of partitions from one leader, on one goroutine.
+type fetcher struct {
+	Options
+	leader  int32
+	conn    *peer.Conn
+	session session
+	// resting holds the replicas that have failed and are left out for a while.
+	resting []*replica
+}
+
+// replica is one partition's place in a fetcher.
+type replica struct {
+	partition.Copy
+	failures  int
+	restUntil time.Time
+}
+
+func newFetcher(options Options, leader int32, address string, brokerEpoch int64, copies map[*partition.Partition]partition.Copy) *fetcher {
+	node := options.Config
+	f := &fetcher{
+		Options: options,
+		leader:  leader,
+		conn: peer.New(peer.Options{
+			Dial: options.Dial, Address: address, ClientID: fmt.Sprint("replica-fetcher-", node.ID),
+			// The first batch comes whole, whatever was asked for.
+			MaxResponseBytes: int(node.ReplicaFetchResponseMaxBytes) + 2*node.MaxRequestBytes,
+		}),
+		session: newSession(node, brokerEpoch),
+	}
+	for _, c := range copies {
+		f.session.add(&replica{Copy: c})
+	}
+	return f
+}
+
+func (f *fetcher) run(ctx context.Context) {
+	defer f.conn.Close()
+	for failures := 0; ctx.Err() == nil; {
+		err := f.fetch(ctx)
+		if err == nil {
+			failures = 0
+			continue
+		}
+		f.session.reopen()
+		if failures++; failures > quietFailures && ctx.Err() == nil {
+			f.Troubles.Warn("cannot copy from a leader", zap.Int32("leader", f.leader), zap.Error(err))
+		}
+		sleep(ctx, f.pauseAfter(failures))
+	}
+}
+
+func (f *fetcher) pauseAfter(failures int) time.Duration {
+	return min(firstPause<<min(failures-1, 20), max(f.Config.ReplicaFetchBackoff, firstPause))
+}
+
+func sleep(ctx context.Context, pause time.Duration) {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+}
+
+// fetch makes one round trip. An error is the connection's or the session's.
+func (f *fetcher) fetch(ctx context.Context) error {
+	request := f.session.request(f.rest)
+	wait := min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2)
+	for _, r := range f.resting {
+		wait = min(wait, time.Until(r.restUntil))
+	}
+	defer f.wakeRested()
+	if f.session.isEmpty() {
+		f.session.reopen()
+		sleep(ctx, max(wait, firstPause))
+		return nil
+	}
+	request.MaxWaitMillis = int32(wait.Milliseconds())
+
+	ctx, cancel := context.WithTimeout(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)
+	defer cancel()
+	body, err := f.conn.Exchange(ctx, request)
+	if err != nil {
+		return err
+	}
+	response, err := f.session.accept(body)
+	if err != nil {
+		return err
+	}
+	for i := range response.Topics {
+		topic := &response.Topics[i]
+		for j := range topic.Partitions {
+			answer := &topic.Partitions[j]
+			r := f.session.find(topic.TopicID, answer.Partition)
+			if r == nil {
+				continue
+			}
+			if err := f.store(ctx, r, answer); err != nil {
+				f.rest(r, err)
+			}
+		}
+	}
+	return nil
+}
+
+// store acts on the leader's answer for one partition.
+func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchResponseTopicPartition) error {
+	switch code := kafka.ErrorCode(answer.ErrorCode); code {
+	case kafka.None:
+	case kafka.OffsetOutOfRange:
+		return f.restart(ctx, r)
+	case kafka.NotLeaderOrFollower, kafka.FencedLeaderEpoch, kafka.UnknownLeaderEpoch, kafka.UnknownTopicID, kafka.UnknownTopicOrPartition:
+		return nil // one of us is behind on metadata, and the leader holds the poll meanwhile
+	default:
+		return code
+	}
+	if diverging := answer.DivergingEpoch; diverging.Epoch != kafka.NoEpoch {
+		return f.reconcile(r, diverging.Epoch, diverging.EndOffset)
+	}
+	if len(answer.RecordBatches) > 0 {
+		f.session.moved(r)
+	}
+	if err := r.Extend(answer.RecordBatches, answer.HighWatermark, answer.LogStartOffset); err != nil {
+		return err
+	}
+	r.failures = 0
+	return nil
+}
+
+func (f *fetcher) reconcile(r *replica, epoch int32, end int64) error {
+	f.session.moved(r)
+	cut, committedLost, err := r.Reconcile(epoch, end)
+	if err != nil {
+		return err
+	}
+	fields := []zap.Field{zap.Stringer("partition", r.Name()), zap.Int64("offset", cut), zap.Int32("leader", f.leader)}
+	if committedLost > 0 {
+		f.Log.Warn("dropped committed records that the new leader does not have", append(fields, zap.Int64("offsets", committedLost))...)
+	} else {
+		f.Log.Info("dropped uncommitted records that the new leader does not have", fields...)
+	}
+	return nil
+}
+
+// restart handles a log that shares no offset with the leader's. One that
+// merely ran ahead is told where it diverged instead.
+func (f *fetcher) restart(ctx context.Context, r *replica) error {
+	start, err := f.leaderStart(ctx, r)
+	if err != nil {
+		return err
+	}
+	own, err := r.Extent()
+	if err != nil {
+		return err
+	}
+	if own.End >= start && own.End > own.Start {
+		return fmt.Errorf("the leader's log starts at %d, yet it refuses offset %d: %w", start, own.End, kafka.OffsetOutOfRange)
+	}
+	f.session.moved(r)
+	f.Log.Info("copying a partition afresh from its leader's log start", zap.Stringer("partition", r.Name()), zap.Int64("offset", start))
+	return r.RestartAt(start)
+}
+
+func (f *fetcher) leaderStart(ctx context.Context, r *replica) (int64, error) {
+	asked := kmsg.NewListOffsetsRequestTopicPartition()
+	asked.Partition, asked.CurrentLeaderEpoch, asked.Timestamp = r.Name().Partition, r.Epoch, partition.EarliestOffset
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Version, request.ReplicaID = 7, f.Config.ID
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: r.Name().Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}}}
+
+	response, err := f.conn.Request(ctx, request)
+	if err != nil {
+		return 0, err
+	}
+	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
+		if len(topic.Partitions) == 1 {
+			return topic.Partitions[0].Offset, kafka.ErrorFromWire(topic.Partitions[0].ErrorCode, nil)
+		}
+	}
+	return 0, errors.New("the leader did not say where its log starts")
+}
+
+// rest leaves a replica out for a while, so that the others go on at full speed.
+func (f *fetcher) rest(r *replica, cause error) {
+	f.session.remove(r)
+	if !r.IsCurrent() {
+		return // this fetcher is about to be replaced
+	}
+	r.failures++
+	r.restUntil = time.Now().Add(f.pauseAfter(r.failures))
+	f.resting = append(f.resting, r)
+	if r.failures > 1 {
+		f.Troubles.Warn("cannot copy a partition", zap.Stringer("partition", r.Name()), zap.Int32("leader", f.leader), zap.Error(cause))
+	}
+}
+
+func (f *fetcher) wakeRested() {
+	still := f.resting[:0]
+	for _, r := range f.resting {
+		if time.Until(r.restUntil) >= time.Millisecond {
+			still = append(still, r)
+		} else {
+			f.session.add(r)
+		}
+	}
+	f.resting = still
+}

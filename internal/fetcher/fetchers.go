@@ -1,0 +1,143 @@
+// Package fetcher copies the partitions that this broker follows from their leaders.
+//
+// It speaks Kafka's Fetch, with sessions, so an idle partition costs nothing. It
+// never cuts a log on its own judgement: only where the leader, from the epoch
+// of the last record, says that the two logs part. Safety does not rest on
+// stopping a fetcher in time, as each change to a log names its leader epoch.
+package fetcher
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/peer"
+)
+
+// Options are what fetchers take from their node.
+type Options struct {
+	Config *config.Node
+	Dial   peer.Dial
+	Log    *zap.Logger
+	// Troubles is a rate-limited logger, for failures that repeat.
+	Troubles *zap.Logger
+}
+
+// Fetchers runs num.replica.fetchers fetchers for each leader. Its methods belong to one goroutine.
+type Fetchers struct {
+	options Options
+	running map[route]*job
+	routes  map[*partition.Partition]route
+	workers sync.WaitGroup
+}
+
+// route names one connection to a leader.
+type route struct {
+	leader int32
+	lane   int
+}
+
+// job is what one fetcher has been given.
+type job struct {
+	copies  map[*partition.Partition]partition.Copy
+	address string
+	stop    context.CancelFunc
+	// ended carries the id of the fetcher's session, for its successor to close.
+	ended chan int32
+}
+
+// New returns fetchers that follow nothing.
+func New(options Options) *Fetchers {
+	return &Fetchers{options: options, running: map[route]*job{}, routes: map[*partition.Partition]route{}}
+}
+
+// Apply follows the leaders that the changed partitions have in image. A
+// fetcher whose work changes is replaced, which abandons its poll.
+func (f *Fetchers) Apply(image *metadata.Image, brokerEpoch int64, changed []*partition.Partition) {
+	stale := map[route]bool{}
+	for _, p := range changed {
+		f.reroute(p, stale)
+	}
+	for r, j := range f.running {
+		address := f.addressOf(image, r.leader)
+		if !stale[r] && address == j.address {
+			continue
+		}
+		if j.stop != nil {
+			j.stop()
+		}
+		if j.address = address; len(j.copies) == 0 {
+			delete(f.running, r)
+		} else {
+			f.start(r, j, brokerEpoch)
+		}
+	}
+}
+
+func (f *Fetchers) reroute(p *partition.Partition, stale map[route]bool) {
+	wanted, following := p.Following()
+	following = following && wanted.Leader != kafka.NoNode
+	if old, routed := f.routes[p]; routed {
+		if following && f.running[old].copies[p] == wanted {
+			return
+		}
+		delete(f.running[old].copies, p)
+		delete(f.routes, p)
+		stale[old] = true
+	}
+	if !following {
+		return
+	}
+	r := route{leader: wanted.Leader, lane: (int(p.TopicID()[0]) + int(p.Name().Partition)) % f.options.Config.ReplicaFetchers}
+	if f.running[r] == nil {
+		f.running[r] = &job{copies: map[*partition.Partition]partition.Copy{}}
+	}
+	f.running[r].copies[p], f.routes[p], stale[r] = wanted, r, true
+}
+
+// addressOf is empty if the broker has no listener of the right name.
+func (f *Fetchers) addressOf(image *metadata.Image, id int32) string {
+	if broker := image.Broker(id); broker != nil {
+		if e, ok := broker.Endpoint(f.options.Config.InterBrokerListener); ok {
+			return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+		}
+	}
+	return ""
+}
+
+func (f *Fetchers) start(r route, j *job, brokerEpoch int64) {
+	if j.address == "" {
+		f.options.Troubles.Error("cannot copy from a leader that lacks the inter-broker listener; give all brokers the same inter.broker.listener.name",
+			zap.Int32("leader", r.leader), zap.String("listener", f.options.Config.InterBrokerListener))
+		return
+	}
+	next := newFetcher(f.options, r.leader, j.address, brokerEpoch, j.copies)
+	ctx, stop := context.WithCancel(context.Background())
+	predecessor, ended := j.ended, make(chan int32, 1)
+	j.stop, j.ended = stop, ended
+	f.workers.Go(func() {
+		// Two fetchers in one epoch would store the same batches.
+		if predecessor != nil {
+			next.session.id = <-predecessor
+		}
+		next.run(ctx)
+		ended <- next.session.id
+	})
+}
+
+// Close stops all fetchers and waits for them.
+func (f *Fetchers) Close() {
+	for _, j := range f.running {
+		if j.stop != nil {
+			j.stop()
+		}
+	}
+	f.workers.Wait()
+}

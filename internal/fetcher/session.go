@@ -1,0 +1,113 @@
+package fetcher
+
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+// fetchVersion is the first that carries the follower's broker epoch.
+const fetchVersion = 15
+
+// session is the follower's half of a fetch session: after the first request,
+// each names only the partitions that have moved, come or gone.
+type session struct {
+	// id is 0 while the leader has granted none, and epoch 0 asks for a new one.
+	id, epoch         int32
+	partitionMaxBytes int32
+
+	replicas  map[key]*replica
+	unsent    map[key]*replica
+	forgotten []key
+	message   *kmsg.FetchRequest
+}
+
+type key struct {
+	topicID kafka.UUID
+	index   int32
+}
+
+func keyOf(r *replica) key { return key{r.TopicID(), r.Name().Partition} }
+
+func newSession(node *config.Node, brokerEpoch int64) session {
+	message := kmsg.NewPtrFetchRequest()
+	message.Version = fetchVersion
+	message.ReplicaState.ID, message.ReplicaState.Epoch = node.ID, brokerEpoch
+	message.MinBytes, message.MaxBytes = max(node.ReplicaFetchMinBytes, 1), node.ReplicaFetchResponseMaxBytes
+	return session{partitionMaxBytes: node.ReplicaFetchMaxBytes, replicas: map[key]*replica{}, unsent: map[key]*replica{}, message: message}
+}
+
+func (s *session) isEmpty() bool { return len(s.replicas) == 0 }
+
+func (s *session) find(topicID kafka.UUID, index int32) *replica {
+	return s.replicas[key{topicID, index}]
+}
+
+func (s *session) add(r *replica) {
+	s.replicas[keyOf(r)] = r
+	s.moved(r)
+	if len(s.forgotten) > 0 {
+		s.reopen() // one request cannot both forget a partition and name it
+	}
+}
+
+func (s *session) moved(r *replica) { s.unsent[keyOf(r)] = r }
+
+func (s *session) remove(r *replica) {
+	delete(s.replicas, keyOf(r))
+	delete(s.unsent, keyOf(r))
+	s.forgotten = append(s.forgotten, keyOf(r))
+}
+
+// reopen makes the next request a whole one.
+func (s *session) reopen() { s.epoch, s.forgotten = 0, nil }
+
+// request returns the next request, which is valid until the one after. It
+// calls failed for each replica whose log cannot be vouched for.
+func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
+	m := s.message
+	m.SessionID, m.SessionEpoch, m.Topics, m.ForgottenTopics = s.id, s.epoch, m.Topics[:0], nil
+	named := s.unsent
+	if s.epoch == 0 {
+		named = s.replicas
+	}
+	for k, r := range named {
+		extent, err := r.Extent()
+		if err != nil {
+			failed(r, err)
+			continue
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = k.index, r.Epoch, s.partitionMaxBytes
+		p.FetchOffset, p.LastFetchedEpoch, p.LogStartOffset = extent.End, extent.LastEpoch, extent.Start
+		if last := len(m.Topics) - 1; last < 0 || m.Topics[last].TopicID != k.topicID {
+			m.Topics = append(m.Topics, kmsg.FetchRequestTopic{TopicID: k.topicID})
+		}
+		topic := &m.Topics[len(m.Topics)-1]
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	for _, k := range s.forgotten {
+		m.ForgottenTopics = append(m.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: k.topicID, Partitions: []int32{k.index}})
+	}
+	clear(s.unsent)
+	s.forgotten = nil
+	return m
+}
+
+// accept decodes the answer to the last request. Its records alias body.
+func (s *session) accept(body []byte) (*kmsg.FetchResponse, error) {
+	response := &kmsg.FetchResponse{Version: fetchVersion}
+	if err := response.ReadFrom(body); err != nil {
+		return nil, err
+	}
+	if err := kafka.ErrorFromWire(response.ErrorCode, nil); err != nil {
+		return nil, err
+	}
+	if s.id, s.epoch = response.SessionID, s.epoch%math.MaxInt32+1; s.id == 0 {
+		s.epoch = 0
+	}
+	return response, nil
+}

@@ -1,0 +1,101 @@
+package partition
+
+import "github.com/tidemark-broker/tidemark/internal/kafka"
+
+// Copy is a partition as the follower of one leader epoch. Once that epoch has
+// ended, its methods change nothing and give kafka.FencedLeaderEpoch.
+type Copy struct {
+	*Partition
+	// Leader is kafka.NoNode while the partition has none.
+	Leader int32
+	Epoch  int32
+}
+
+// Following returns the partition as a follower, unless this broker leads it or has given it up.
+func (p *Partition) Following() (Copy, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Copy{Partition: p, Leader: p.role.leader, Epoch: p.role.epoch}, !p.role.closed && p.role.leader != p.self
+}
+
+// IsCurrent reports whether the epoch still lasts.
+func (c Copy) IsCurrent() bool {
+	current, following := c.Following()
+	return following && current == c
+}
+
+// Extent says what a follower's log holds.
+type Extent struct {
+	Start, End int64
+	// LastEpoch is the leader epoch of the last record, or kafka.NoEpoch.
+	LastEpoch int32
+}
+
+// Extent first does any sync that the log owes, because the leader will count on the answer.
+func (c Copy) Extent() (extent Extent, err error) {
+	err = c.change(func() error {
+		extent = Extent{Start: c.log.StartOffset(), End: c.log.End().Offset, LastEpoch: c.log.LastBatchEpoch()}
+		return c.settle(extent.End)
+	})
+	return extent, err
+}
+
+// Extend stores what the leader sent after finding no divergence: batches,
+// which may be none, and its own high watermark and log start.
+func (c Copy) Extend(batches []byte, highWatermark, start int64) error {
+	return c.change(func() (err error) {
+		if len(batches) > 0 {
+			_, err = c.log.AppendReplicated(batches, c.Epoch)
+		}
+		if highWatermark = min(highWatermark, c.log.End().Offset); highWatermark > c.highWatermark {
+			c.moveHighWatermark(highWatermark)
+		}
+		c.log.AdvanceStart(min(start, c.highWatermark))
+		return err
+	})
+}
+
+// Reconcile cuts off what the leader does not have, given that its latest epoch
+// at or below our last one is epoch, and ends at end. If this log never had that
+// epoch, the next fetch finds another divergence, further back. It returns the
+// log's new end, and how many offsets below the high watermark were cut, which
+// takes an election of a replica that had lost them.
+func (c Copy) Reconcile(epoch int32, end int64) (cut, committedLost int64, err error) {
+	err = c.change(func() error {
+		cut = end
+		if _, ownEnd := c.log.EpochEnd(epoch); ownEnd != kafka.NoOffset {
+			cut = min(cut, ownEnd)
+		}
+		committedLost = max(c.highWatermark-cut, 0)
+		return c.shrink(c.log.TruncateTo, cut)
+	})
+	return cut, committedLost, err
+}
+
+// RestartAt empties the log, to copy the leader's from its start.
+func (c Copy) RestartAt(start int64) error {
+	return c.change(func() error { return c.shrink(c.log.RestartAt, start) })
+}
+
+// shrink keeps the high watermark within the log, even if cut fails halfway.
+func (c Copy) shrink(cut func(offset int64) error, offset int64) error {
+	c.moveHighWatermark(min(c.highWatermark, offset))
+	err := cut(offset)
+	c.moveHighWatermark(min(max(c.highWatermark, c.log.StartOffset()), c.log.End().Offset))
+	return err
+}
+
+func (c Copy) moveHighWatermark(offset int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.setHighWatermark(offset)
+}
+
+func (c Copy) change(apply func() error) error {
+	c.appendMu.Lock()
+	defer c.appendMu.Unlock()
+	if c.role.closed || c.role.epoch != c.Epoch || c.role.leader == c.self {
+		return kafka.FencedLeaderEpoch
+	}
+	return apply()
+}
