@@ -2,9 +2,11 @@ package commitlog
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -258,4 +260,73 @@ func (o *operations) count(op vfs.Op, suffix string) int {
 		}
 	}
 	return n
+}
+
+func equal[T comparable](t tester, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %+v, want %+v", what, got, want)
+	}
+}
+
+func wantError(t tester, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got error %v, want %v", got, want)
+	}
+}
+
+// fillBytes is the size of each batch that fill appends.
+const fillBytes = 170
+
+// filled returns the batches of fill from one offset up to another, as a leader stores them.
+func filled(from, until int64, epoch int32) []byte {
+	var batches []byte
+	for offset := from; offset < until; offset++ {
+		b := fillBatch(offset)
+		b.SetBaseOffset(offset)
+		b.SetLeaderEpoch(epoch)
+		batches = append(batches, b...)
+	}
+	return batches
+}
+
+func (r *rig) replicate(batches []byte) Appended {
+	r.t.Helper()
+	appended, err := r.AppendReplicated(batches, math.MaxInt32)
+	check(r.t, err)
+	r.store.Wait()
+	return appended
+}
+
+func (r *rig) wantContent(want ...[]byte) {
+	r.t.Helper()
+	if got, want := r.readAll(), slices.Concat(want...); !bytes.Equal(got, want) {
+		r.t.Fatalf("the log's %d bytes, up to offset %d, are not the %d wanted", len(got), r.End().Offset, len(want))
+	}
+}
+
+// wantFilled demands that the log is what fill makes, by every way of reading it.
+func (r *rig) wantFilled(count int64) {
+	r.t.Helper()
+	r.wantContent(filled(0, count, 0))
+	for offset := range count {
+		equal(r.t, "the located offset", r.locate(offset).Offset, offset)
+		found, _, err := r.FindTimestamp(10*offset - 1)
+		check(r.t, err)
+		equal(r.t, "the record found by time", found, Found{Offset: offset, Timestamp: 10 * offset})
+	}
+	if count > 0 {
+		equal(r.t, "a retry's Duplicate", r.append(fillBatch(count-1)).Duplicate, true)
+	}
+}
+
+// fail has operations of one kind fail, on paths that contain part.
+func (r *rig) fail(failing vfs.Op, part string, err error) {
+	r.mem().SetFault(func(op vfs.Op, path string) error {
+		if op == failing && strings.Contains(path, part) {
+			return err
+		}
+		return nil
+	})
 }
