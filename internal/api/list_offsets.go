@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/partition"
 )
 
+// listOffsets answers each topic and each partition once, however often it is named.
 func (a *API) listOffsets(_ call, request *kmsg.ListOffsetsRequest) kmsg.Response {
 	mentions := map[kafka.TopicPartition]int{}
 	for _, topic := range request.Topics {
@@ -15,24 +16,41 @@ func (a *API) listOffsets(_ call, request *kmsg.ListOffsetsRequest) kmsg.Respons
 		}
 	}
 	response := kmsg.NewPtrListOffsetsResponse()
+	places := map[string]int{}
 	for _, topic := range request.Topics {
-		results := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
-			result := kmsg.NewListOffsetsResponseTopicPartition()
-			result.Partition = asked.Partition
-			var err error = kafka.InvalidRequest
-			if mentions[kafka.TopicPartition{Topic: topic.Topic, Partition: asked.Partition}] == 1 {
-				err = a.lookUpOffset(request.Version, topic.Topic, &asked, &result)
+			name := kafka.TopicPartition{Topic: topic.Topic, Partition: asked.Partition}
+			times := mentions[name]
+			if times == 0 {
+				continue
 			}
-			if kafka.CodeOf(err) == kafka.OffsetNotAvailable && request.Version < 5 {
-				err = kafka.LeaderNotAvailable
+			delete(mentions, name)
+			place, listed := places[topic.Topic]
+			if !listed {
+				place = len(response.Topics)
+				places[topic.Topic] = place
+				response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic})
 			}
-			result.ErrorCode = kafka.WireCode(err)
-			results.Partitions = append(results.Partitions, result)
+			results := &response.Topics[place]
+			results.Partitions = append(results.Partitions, a.listOffset(request, topic.Topic, &asked, times > 1))
 		}
-		response.Topics = append(response.Topics, results)
 	}
 	return response
+}
+
+func (a *API) listOffset(request *kmsg.ListOffsetsRequest, topic string, asked *kmsg.ListOffsetsRequestTopicPartition, repeated bool) kmsg.ListOffsetsResponseTopicPartition {
+	result := kmsg.NewListOffsetsResponseTopicPartition()
+	result.Partition = asked.Partition
+	isolation := kafka.Isolation(request.IsolationLevel)
+	var err error = kafka.InvalidRequest
+	if !repeated && (isolation == kafka.ReadUncommitted || isolation == kafka.ReadCommitted) {
+		err = a.lookUpOffset(request.Version, topic, asked, &result)
+	}
+	if kafka.CodeOf(err) == kafka.OffsetNotAvailable && request.Version < 5 {
+		err = kafka.LeaderNotAvailable
+	}
+	result.ErrorCode = kafka.WireCode(err)
+	return result
 }
 
 func (a *API) lookUpOffset(version int16, topic string, asked *kmsg.ListOffsetsRequestTopicPartition, result *kmsg.ListOffsetsResponseTopicPartition) error {

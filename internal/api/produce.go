@@ -40,6 +40,9 @@ type pendingWrite struct {
 	receipt   partition.Receipt
 }
 
+// produce appends at once, so that a connection's writes land in the order of
+// arrival. What must wait for replicas keeps nothing of the request, which frees
+// the connection to read the next one.
 func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.Later, error) {
 	scratch, ok := c.client.State.(*produceScratch)
 	if !ok {
@@ -52,6 +55,9 @@ func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.L
 		return nil, malformed(raw, err)
 	}
 
+	// The response has one result for a partition, and Kafka gives it to the last batch.
+	request.DropRepeats()
+
 	pending := a.appendAll(c, version, request, response)
 	acks := request.Acks
 	switch {
@@ -63,6 +69,7 @@ func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.L
 		return nil, nil
 	}
 	kept := &wire.ProduceResponse{Partitions: slices.Clone(response.Partitions), Brokers: response.Brokers}
+	// The time spent behind earlier answers counts too.
 	deadline := time.Now().Add(time.Duration(request.TimeoutMs) * time.Millisecond)
 	return func(ctx context.Context, out *wire.Response) error {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -87,9 +94,17 @@ func (s *produceScratch) reset() {
 // appendAll gives each partition its result, and returns the writes that must still wait.
 func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, response *wire.ProduceResponse) (pending []pendingWrite) {
 	var topic string
+	refusal := checkTransactionalID(request)
 	for i := range request.Partitions {
 		asked := &request.Partitions[i]
-		p, receipt, err := a.appendOne(version, request, asked)
+		var (
+			p       *partition.Partition
+			receipt partition.Receipt
+			err     = refusal
+		)
+		if err == nil {
+			p, receipt, err = a.appendOne(version, request, asked)
+		}
 		if p != nil {
 			topic = p.Name().Topic
 		} else if topic != string(asked.Topic) {
@@ -102,12 +117,26 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 		})
 		switch {
 		case err != nil:
+			a.logRefusal(c, "refused a write", err, zap.String("topic", topic), zap.Int32("partition", asked.Partition))
 			a.failWrite(c, version, response, i, err)
 		case mustWait(request.Acks, p, receipt):
 			pending = append(pending, pendingWrite{result: i, partition: p, receipt: receipt})
 		}
 	}
 	return pending
+}
+
+// checkTransactionalID refuses a whole request that holds part of a transaction and does not say whose.
+func checkTransactionalID(request *wire.ProduceRequest) error {
+	if request.TransactionalID != nil {
+		return nil
+	}
+	for i := range request.Partitions {
+		if batch, _, err := record.Next(request.Partitions[i].Records); err == nil && batch.IsTransactional() {
+			return kafka.TransactionalIDAuthorizationFailed.Errorf("The request has a transactional batch, but no transactional id.")
+		}
+	}
+	return nil
 }
 
 func (a *API) appendOne(version int16, request *wire.ProduceRequest, asked *wire.ProducePartition) (p *partition.Partition, receipt partition.Receipt, err error) {
@@ -137,23 +166,37 @@ func mustWait(acks int16, p *partition.Partition, receipt partition.Receipt) boo
 }
 
 func (a *API) awaitAll(ctx context.Context, c call, version, acks int16, pending []pendingWrite, response *wire.ProduceResponse) {
-	for _, w := range pending {
-		var err error
-		if acks == acksAll {
-			err = w.partition.AwaitReplicated(ctx, w.receipt.End, w.receipt.LeaderEpoch)
-		} else {
-			err = w.partition.Settle(w.receipt.End)
+	fail := func(w *pendingWrite, err error) {
+		// A client that has hung up is nothing to warn about.
+		if !errors.Is(ctx.Err(), context.Canceled) {
+			name := w.partition.Name()
+			a.logRefusal(c, "could not confirm a write, which may be in the log", err,
+				zap.String("topic", name.Topic), zap.Int32("partition", name.Partition))
 		}
-		if err != nil {
-			a.failWrite(c, version, response, w.result, err)
+		a.failWrite(c, version, response, w.result, err)
+	}
+	// Syncs come first, so that one partition's slow replica does not hold back another's high watermark.
+	for i := range pending {
+		if w := &pending[i]; w.receipt.OwesSync {
+			if err := w.partition.Settle(w.receipt.End); err != nil {
+				fail(w, err)
+			}
+		}
+	}
+	if acks != acksAll {
+		return
+	}
+	for i := range pending {
+		if w := &pending[i]; response.Partitions[w.result].ErrorCode == 0 {
+			if err := w.partition.AwaitReplicated(ctx, w.receipt.End, w.receipt.LeaderEpoch); err != nil {
+				fail(w, err)
+			}
 		}
 	}
 }
 
 func (a *API) failWrite(c call, version int16, response *wire.ProduceResponse, index int, err error) {
 	result := &response.Partitions[index]
-	a.logRefusal(c, "refused a write", err, zap.String("topic", result.Topic), zap.Int32("partition", result.Partition))
-
 	result.ErrorCode, result.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)
 	result.BaseOffset, result.LogAppendTime, result.LogStartOffset = kafka.NoOffset, kafka.NoTimestamp, kafka.NoOffset
 	if faults, ok := errors.AsType[*record.RecordsError](err); ok {

@@ -55,6 +55,8 @@ func (s *State) Check(b record.Batch, logNeverWritten bool) (duplicate Stored, i
 	}
 	var expected int32
 	switch h := s.producers[id]; {
+	case epoch < kafka.NoProducerEpoch:
+		return Stored{}, false, kafka.InvalidProducerEpoch.Errorf("producer %d sent the impossible epoch %d", id, epoch)
 	case h == nil:
 		if !logNeverWritten {
 			expected = sequence

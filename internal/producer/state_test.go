@@ -63,6 +63,7 @@ func TestCheck(t *testing.T) {
 		"a higher epoch from 0":           {log: six[:1], next: send{1, 4, 0, 2}},
 		"a higher epoch that carries on":  {log: six, next: send{1, 4, 12, 1}, code: outOfOrder},
 		"a lower epoch":                   {log: six, next: send{1, 2, 12, 1}, code: kafka.InvalidProducerEpoch},
+		"an impossible epoch":             {next: send{1, -2, 0, 1}, code: kafka.InvalidProducerEpoch},
 		"a retry from the previous epoch": {log: []send{six[0], {1, 4, 0, 2}}, next: six[0], code: kafka.InvalidProducerEpoch},
 		"a sequence of the old epoch":     {log: []send{six[2], {1, 4, 0, 1}}, next: send{1, 4, 4, 2}, code: outOfOrder},
 		"after a batch without sequences": {log: []send{six[0], {1, 3, -1, 1}}, next: send{1, 3, 2, 1}},

@@ -1,7 +1,10 @@
 package wire
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
@@ -24,6 +27,9 @@ type ProduceRequest struct {
 	// Partitions are in the request's order, repeats included. A topic
 	// without partitions leaves no trace.
 	Partitions []ProducePartition
+
+	// sorted is the scratch space of DropRepeats.
+	sorted []int32
 }
 
 // ProducePartition is the data for one partition. Its slices alias the request.
@@ -76,6 +82,36 @@ func (p *ProduceRequest) decodeTopic(in *reader, version int16) {
 		p.Partitions = append(p.Partitions, partition)
 	}
 	in.skipTags()
+}
+
+// DropRepeats leaves only the last mention of each partition, in the request's order.
+func (p *ProduceRequest) DropRepeats() {
+	if len(p.Partitions) < 2 {
+		return
+	}
+	p.sorted = p.sorted[:0]
+	for i := range int32(len(p.Partitions)) {
+		p.sorted = append(p.sorted, i)
+	}
+	compare := func(i, j int32) int { return p.Partitions[i].compare(&p.Partitions[j]) }
+	// Last mentions come first, as those are the ones that compacting keeps.
+	slices.SortFunc(p.sorted, func(i, j int32) int { return cmp.Or(compare(i, j), cmp.Compare(j, i)) })
+	kept := slices.CompactFunc(p.sorted, func(i, j int32) bool { return compare(i, j) == 0 })
+	if len(kept) == len(p.Partitions) {
+		return
+	}
+	slices.Sort(kept)
+	for to, from := range kept {
+		p.Partitions[to] = p.Partitions[from]
+	}
+	p.Partitions = slices.Delete(p.Partitions, len(kept), len(p.Partitions))
+}
+
+func (p *ProducePartition) compare(other *ProducePartition) int {
+	if p.Partition != other.Partition {
+		return cmp.Compare(p.Partition, other.Partition)
+	}
+	return cmp.Or(bytes.Compare(p.Topic, other.Topic), bytes.Compare(p.TopicID[:], other.TopicID[:]))
 }
 
 // ProduceResponse is a Produce response, with its topics flattened.

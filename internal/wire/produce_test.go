@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,7 +57,7 @@ func wantSameProduce(t rapid.TB, got ProduceRequest, request *kmsg.ProduceReques
 	if len(got.Partitions) == 0 {
 		got.Partitions = nil
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(want)); diff != "" {
 		t.Fatalf("decoded (-want +got):\n%s", diff)
 	}
 }
@@ -73,6 +74,25 @@ func TestProduceDecodesWhatKmsgEncodes(t *testing.T) {
 		cut := rapid.IntRange(0, len(body)-1).Draw(t, "cut")
 		if err := reused.Decode(version, body[:cut]); err == nil || len(reused.Partitions) > 0 {
 			t.Fatalf("%d of %d bytes gave %d partitions and error %v", cut, len(body), len(reused.Partitions), err)
+		}
+	})
+}
+
+func TestDropRepeatsKeepsLastMentionsInOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var request ProduceRequest
+		var want []ProducePartition
+		for i, choice := range rapid.SliceOf(rapid.ByteMax(15)).Draw(t, "mentions") {
+			mention := ProducePartition{Topic: []byte{choice & 1}, Partition: int32(choice >> 2), Records: fmt.Append(nil, i)}
+			mention.TopicID[0] = choice & 2
+			request.Partitions = append(request.Partitions, mention)
+			want = append(slices.DeleteFunc(want, func(p ProducePartition) bool {
+				return p.Topic[0] == mention.Topic[0] && p.TopicID == mention.TopicID && p.Partition == mention.Partition
+			}), mention)
+		}
+		request.DropRepeats()
+		if diff := cmp.Diff(want, request.Partitions); diff != "" {
+			t.Fatal(diff)
 		}
 	})
 }
