@@ -14,8 +14,12 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
-// reportInterval is how often reports are repeated, for a new controller knows none of them.
-const reportInterval = time.Second
+const (
+	// reportInterval is how often reports are repeated, for a new controller knows none of them.
+	reportInterval = time.Second
+	// reportedEpochs is how far back two logs can be compared.
+	reportedEpochs = 64
+)
 
 // leaderless is the set of hosted partitions that have no leader.
 type leaderless struct {
@@ -75,7 +79,8 @@ func (b *Broker) report(ctx context.Context, brokerEpoch int64, copies []partiti
 		extent, err := c.Extent()
 		if err == nil {
 			request.Logs = append(request.Logs, wire.LogReport{
-				TopicID: c.TopicID(), Partition: c.Name().Partition, LeaderEpoch: c.Epoch, LastEpoch: extent.LastEpoch, EndOffset: extent.End,
+				TopicID: c.TopicID(), Partition: c.Name().Partition, LeaderEpoch: c.Epoch,
+				LastEpoch: extent.LastEpoch, EndOffset: extent.End, Epochs: recentEpochs(c),
 			})
 		} else if c.IsCurrent() {
 			b.Troubles.Warn("cannot offer a log for election", zap.Stringer("partition", c.Name()), zap.Error(err))
@@ -86,4 +91,11 @@ func (b *Broker) report(ctx context.Context, brokerEpoch int64, copies []partiti
 		return err
 	}
 	return kafka.ErrorFromWire(response.(*wire.ReportLogsResponse).ErrorCode, nil)
+}
+
+func recentEpochs(c partition.Copy) (starts []wire.EpochStart) {
+	for epoch, offset := range c.Epochs() {
+		starts = append(starts, wire.EpochStart{Epoch: epoch, Offset: offset})
+	}
+	return starts[max(len(starts)-reportedEpochs, 0):]
 }

@@ -3,6 +3,7 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -145,6 +146,18 @@ func (l *Log) LatestEpoch() int32 {
 func (l *Log) LastBatchEpoch() int32 {
 	e, end := l.epochsAndEnd()
 	return e.below(end).latest()
+}
+
+// Epochs yields each leader epoch with its first offset, oldest first.
+func (l *Log) Epochs() iter.Seq2[int32, int64] {
+	e, _ := l.epochsAndEnd()
+	return func(yield func(int32, int64) bool) {
+		for _, entry := range e {
+			if !yield(entry.epoch, entry.start) {
+				return
+			}
+		}
+	}
 }
 
 // EpochAt returns the leader epoch that offset belongs to, or kafka.NoEpoch.

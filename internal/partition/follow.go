@@ -1,6 +1,10 @@
 package partition
 
-import "github.com/tidemark-broker/tidemark/internal/kafka"
+import (
+	"iter"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
 
 // Copy is a partition as the follower of one leader epoch. Once that epoch has
 // ended, its methods change nothing and give kafka.FencedLeaderEpoch.
@@ -39,6 +43,9 @@ func (c Copy) Extent() (extent Extent, err error) {
 	})
 	return extent, err
 }
+
+// Epochs yields each leader epoch in the log with its first offset, oldest first.
+func (c Copy) Epochs() iter.Seq2[int32, int64] { return c.log.Epochs() }
 
 // Extend stores what the leader sent after finding no divergence: batches,
 // which may be none, and its own high watermark and log start.

@@ -25,20 +25,25 @@ const Self = 1
 // Host is a broker's partitions and the image that they follow.
 type Host struct {
 	*partition.Manager
-	Disk  *vfs.Mem
-	t     testing.TB
-	image *metadata.Image
+	Config *config.Node
+	Disk   *vfs.Mem
+	t      testing.TB
+	image  *metadata.Image
 }
 
 // New returns a host with no topics, which closes when the test ends.
-func New(t testing.TB) *Host {
+func New(t testing.TB) *Host { return NewAs(t, Self) }
+
+// NewAs is New for a broker with another id.
+func NewAs(t testing.TB, id int32) *Host {
 	t.Helper()
 	h := &Host{Disk: vfs.NewMem(), t: t, image: metadata.Empty()}
-	settings, err := config.Load(nil, []string{"log.dirs=/data", "node.id=1"})
+	settings, err := config.Load(nil, []string{"log.dirs=/data", fmt.Sprint("node.id=", id)})
 	h.must(err)
+	h.Config = settings
 	codecs := record.NewCodecs()
 	dirs, err := logdir.Lock(logdir.Options{
-		Disk: h.Disk, Paths: settings.LogDirs, NodeID: Self, Codecs: codecs,
+		Disk: h.Disk, Paths: settings.LogDirs, NodeID: id, Codecs: codecs,
 		Log: zap.NewNop(), Metrics: prometheus.NewRegistry(), Fatal: func(error) {},
 	})
 	h.must(err)
@@ -51,15 +56,19 @@ func New(t testing.TB) *Host {
 	return h
 }
 
-// Commit applies one entry of metadata records.
-func (h *Host) Commit(records ...metadata.Record) {
+// Commit applies one entry of metadata records, and returns the partitions that it may have changed.
+func (h *Host) Commit(records ...metadata.Record) []*partition.Partition {
 	h.t.Helper()
 	var err error
 	h.image, err = h.image.Apply(h.image.Index()+1, records...)
 	h.must(err)
-	_, err = h.Apply(h.image)
+	changed, err := h.Apply(h.image)
 	h.must(err)
+	return changed
 }
+
+// Image is the last one applied.
+func (h *Host) Image() *metadata.Image { return h.image }
 
 // Create adds a topic that this broker leads alone. settings holds keys and values in turn.
 func (h *Host) Create(name string, partitions int32, settings ...string) kafka.UUID {
