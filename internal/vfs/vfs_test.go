@@ -174,3 +174,15 @@ func TestLockExcludesUntilClosed(t *testing.T) {
 		must(t, lock.Close())
 	})
 }
+
+func TestSpace(t *testing.T) {
+	onBothDisks(t, func(t *testing.T, disk vfs.FS, dir string) {
+		must(t, vfs.WriteFile(disk, filepath.Join(dir, "file"), []byte("text")))
+		space, err := disk.Space(dir)
+		if err != nil || space.UsableBytes <= 0 || space.UsableBytes > space.TotalBytes {
+			t.Fatalf("got %+v, %v", space, err)
+		}
+		_, err = disk.Space(filepath.Join(dir, "missing"))
+		wantError(t, err, fs.ErrNotExist)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,12 +52,16 @@ func TestToolDumpLogReadsEveryFile(t *testing.T) {
 			t.Errorf("the last snapshot is at offset %d, want the log's end, %d", last, ledger.length)
 		}
 		for _, snapshot := range snapshots {
-			if len(snapshot.lines) != 1 {
-				t.Fatalf("snapshot %d has %v, want one producer", snapshot.offset, snapshot.lines)
+			// A producer has an entry for each batch that it may retry, oldest first.
+			if len(snapshot.lines) != 5 {
+				t.Fatalf("snapshot %d has %v, want five batches", snapshot.offset, snapshot.lines)
 			}
-			producer, last := snapshot.lines[0], snapshot.offset-1
-			if producer.number(t, "producerId") != producerID || producer.number(t, "lastOffset") != last || producer.number(t, "lastSequence") != last {
-				t.Errorf("snapshot %d has %v, want producer %d with last offset and sequence %d", snapshot.offset, producer, producerID, last)
+			last := snapshot.offset - 1
+			for _, batch := range slices.Backward(snapshot.lines) {
+				if batch.number(t, "producerId") != producerID || batch.number(t, "lastOffset") != last || batch.number(t, "lastSequence") != last {
+					t.Errorf("snapshot %d has %v, want producer %d with last offset and sequence %d", snapshot.offset, batch, producerID, last)
+				}
+				last = batch.number(t, "firstSequence") - 1
 			}
 		}
 	})
