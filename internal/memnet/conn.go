@@ -1,46 +1,12 @@
 package memnet
 
 import (
-	"bytes"
 	"io"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 )
-
-// bufferBytes is how much one direction holds before a write blocks.
-const bufferBytes = 256 << 10
-
-// stream is one direction of a connection.
-type stream struct {
-	link    link
-	changed sync.Cond
-
-	buffer bytes.Buffer
-	// arrived is how much of the buffer has crossed the link.
-	arrived int
-	// The writer has closed, and that news has crossed the link.
-	ended, endArrived bool
-	broken            bool
-	// writing keeps concurrent writes from mixing their bytes.
-	writing bool
-}
-
-func newStream(l link) *stream {
-	s := &stream{link: l}
-	s.changed.L = &l.from.network.mu
-	return s
-}
-
-// deliver moves everything across the link, unless it is cut.
-func (s *stream) deliver() {
-	if !s.link.from.network.cuts[s.link] {
-		s.arrived, s.endArrived = s.buffer.Len(), s.ended
-	}
-	s.changed.Broadcast()
-}
 
 // conn is one end of a connection.
 type conn struct {
@@ -91,12 +57,12 @@ func (c *conn) Write(p []byte) (written int, err error) {
 	defer c.network.mu.Unlock()
 	out := c.out
 	for out.writing {
-		out.changed.Wait()
+		out.vacated.Wait()
 	}
 	out.writing = true
 	defer func() {
 		out.writing = false
-		out.changed.Broadcast()
+		out.vacated.Signal()
 	}()
 	for {
 		if err := c.failure("write", out, &c.writeDeadline); err != nil {
@@ -106,12 +72,16 @@ func (c *conn) Write(p []byte) (written int, err error) {
 			return written, opError("write", syscall.EPIPE)
 		}
 		n := min(len(p)-written, bufferBytes-out.buffer.Len())
-		out.buffer.Write(p[written : written+n])
-		out.deliver()
+		if n > 0 {
+			out.buffer.Write(p[written : written+n])
+			out.send(parcel{bytes: n})
+		}
 		if written += n; written == len(p) {
 			return written, nil
 		}
-		out.changed.Wait()
+		if n == 0 {
+			out.changed.Wait()
+		}
 	}
 }
 
@@ -122,20 +92,22 @@ func (c *conn) Close() error {
 	if c.closed {
 		return opError("close", net.ErrClosed)
 	}
-	c.closed, c.out.ended = true, true
+	c.release()
+	c.out.send(parcel{end: true})
+	return nil
+}
+
+// release ends the connection at this end, and tells the peer nothing.
+func (c *conn) release() {
+	c.closed = true
 	delete(c.network.conns, c)
-	c.out.deliver()
 	c.readDeadline.set(time.Time{}, c.in)
 	c.writeDeadline.set(time.Time{}, c.out)
-	return nil
 }
 
 func (c *conn) reset() {
 	delete(c.network.conns, c)
-	for _, s := range []*stream{c.in, c.out} {
-		s.broken = true
-		s.changed.Broadcast()
-	}
+	c.in.breakBothWays()
 }
 
 func (c *conn) LocalAddr() net.Addr  { return c.local }

@@ -40,10 +40,14 @@ func (l *listener) Close() error {
 	for _, c := range l.backlog {
 		c.reset()
 	}
+	l.release()
+	return nil
+}
+
+func (l *listener) release() {
 	l.closed, l.backlog = true, nil
 	delete(l.host.listeners, l.port)
 	l.changed.Broadcast()
-	return nil
 }
 
 func (l *listener) Addr() net.Addr { return l.host.address(l.port) }

@@ -1,5 +1,5 @@
-// Package memnet is a network in memory, whose links can be cut and whose
-// connections can be reset.
+// Package memnet is a network in memory, whose links can be cut and slowed, whose
+// connections can be reset, and whose hosts can stall and die.
 //
 // It behaves as TCP does where a program can tell: writes are buffered up to a
 // limit, a cut delays bytes but never loses or reorders them, and addresses
@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 )
 
 const firstEphemeralPort = 32768
@@ -25,11 +26,15 @@ type Network struct {
 	hosts  map[string]*Host // by name and by IP address
 	lastIP netip.Addr
 	cuts   map[link]bool
+	delays map[link]time.Duration
 	conns  map[*conn]struct{} // the ends that are neither closed nor reset
 }
 
 // link is one direction between two hosts.
 type link struct{ from, to *Host }
+
+// down means that no packet crosses.
+func (l link) down() bool { return l.from.network.cuts[l] || l.from.off || l.to.off }
 
 // Host is one machine. To itself it is also localhost.
 type Host struct {
@@ -37,6 +42,8 @@ type Host struct {
 	ip        netip.Addr
 	listeners map[int]*listener // by port
 	nextPort  int
+
+	paused, off bool
 }
 
 // New returns a network without hosts.
@@ -45,6 +52,7 @@ func New() *Network {
 		hosts:  map[string]*Host{},
 		lastIP: netip.AddrFrom4([4]byte{10, 0, 0, 0}),
 		cuts:   map[link]bool{},
+		delays: map[link]time.Duration{},
 		conns:  map[*conn]struct{}{},
 	}
 	n.healed.L = &n.mu
@@ -76,10 +84,23 @@ func (n *Network) Heal(from, to *Host) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.cuts, link{from, to})
+	n.flow()
+}
+
+// flow moves whatever was held back and is free to go.
+func (n *Network) flow() {
 	for c := range n.conns {
 		c.in.deliver()
+		c.out.deliver()
 	}
 	n.healed.Broadcast()
+}
+
+// Delay sets how long bytes take from one host to another, from the next write on.
+func (n *Network) Delay(from, to *Host, delay time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.delays[link{from, to}] = delay
 }
 
 // Reset breaks every connection between two hosts, cut or not. Both ends fail
@@ -160,7 +181,7 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, opError("dial", err)
 	}
-	for ctx.Err() == nil && (n.cuts[link{h, target}] || n.cuts[link{target, h}]) {
+	for ctx.Err() == nil && (h.paused || link{h, target}.down() || link{target, h}.down()) {
 		n.healed.Wait()
 	}
 	if err := ctx.Err(); err != nil {
@@ -171,6 +192,7 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, opError("dial", syscall.ECONNREFUSED)
 	}
 	there, back := newStream(link{h, target}), newStream(link{target, h})
+	there.reverse, back.reverse = back, there
 	near := &conn{network: n, in: back, out: there, local: h.address(h.ephemeralPort()), remote: target.address(port)}
 	far := &conn{network: n, in: there, out: back, local: near.remote, remote: near.local}
 	n.conns[near], n.conns[far] = struct{}{}, struct{}{}
