@@ -12,6 +12,7 @@ const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 
 	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
 func (a *API) describeGroups(c call, request *kmsg.DescribeGroupsRequest) kmsg.Response {
+	request.Groups = withFewRepeats(request.Groups)
 	descriptions, outcomes := a.Groups.Describe(c.ctx, request.Groups)
 	response := &kmsg.DescribeGroupsResponse{Groups: make([]kmsg.DescribeGroupsResponseGroup, len(descriptions))}
 	for i, err := range outcomes {

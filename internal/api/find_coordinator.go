@@ -45,7 +45,7 @@ func (a *API) listCoordinators(c call, request *kmsg.FindCoordinatorRequest) kms
 		response.ErrorCode, response.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)
 		return response
 	}
-	for _, key := range request.CoordinatorKeys {
+	for _, key := range withFewRepeats(request.CoordinatorKeys) {
 		at, err := find(key)
 		response.Coordinators = append(response.Coordinators, kmsg.FindCoordinatorResponseCoordinator{
 			Key: key, NodeID: at.id, Host: at.host, Port: at.port,

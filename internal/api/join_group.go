@@ -48,7 +48,10 @@ func joinResponse(reply group.Reply) *kmsg.JoinGroupResponse {
 		return response
 	}
 	response.Generation = reply.Generation
-	response.ProtocolType, response.Protocol = &reply.ProtocolType, &reply.Protocol
+	response.ProtocolType = &reply.ProtocolType
+	if reply.Protocol != "" {
+		response.Protocol = &reply.Protocol
+	}
 	response.LeaderID, response.SkipAssignment = reply.Leader, reply.SkipAssignment
 	response.Members = make([]kmsg.JoinGroupResponseMember, len(reply.Members))
 	for i, m := range reply.Members {

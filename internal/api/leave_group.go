@@ -25,10 +25,9 @@ func (a *API) leaveGroup(c call, request *kmsg.LeaveGroupRequest) kmsg.Response 
 	case single:
 		response.ErrorCode = int16(leavers[0].Code)
 	default:
-		for _, l := range leavers {
-			response.Members = append(response.Members, kmsg.LeaveGroupResponseMember{
-				MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: int16(l.Code),
-			})
+		response.Members = make([]kmsg.LeaveGroupResponseMember, len(leavers))
+		for i, l := range leavers {
+			response.Members[i] = kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: int16(l.Code)}
 		}
 	}
 	return response

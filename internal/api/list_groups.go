@@ -20,6 +20,10 @@ func (a *API) listGroups(c call, request *kmsg.ListGroupsRequest) kmsg.Response 
 	if !filterAdmits(request.TypesFilter, classicGroupType) {
 		return response
 	}
+	// Spaces around a state are forgiven, though not around a type.
+	for i, state := range request.StatesFilter {
+		request.StatesFilter[i] = strings.TrimSpace(state)
+	}
 	admitted := map[group.Phase]bool{}
 	for _, phase := range []group.Phase{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
 		admitted[phase] = filterAdmits(request.StatesFilter, string(phase))
@@ -38,6 +42,6 @@ func (a *API) listGroups(c call, request *kmsg.ListGroupsRequest) kmsg.Response 
 // filterAdmits reports whether a filter is empty or names value, in any case.
 func filterAdmits(filter []string, value string) bool {
 	return len(filter) == 0 || slices.ContainsFunc(filter, func(name string) bool {
-		return strings.EqualFold(strings.TrimSpace(name), value)
+		return strings.EqualFold(name, value)
 	})
 }

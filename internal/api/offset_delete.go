@@ -8,7 +8,11 @@ import (
 )
 
 func (a *API) offsetDelete(c call, request *kmsg.OffsetDeleteRequest) kmsg.Response {
-	var partitions []group.PartitionOffset
+	var count int
+	for _, topic := range request.Topics {
+		count += len(topic.Partitions)
+	}
+	partitions := make([]group.PartitionOffset, 0, count)
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
 			partitions = append(partitions, group.PartitionOffset{TopicPartition: kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}})

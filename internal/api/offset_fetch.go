@@ -12,17 +12,10 @@ func (a *API) offsetFetch(c call, request *kmsg.OffsetFetchRequest) kmsg.Respons
 	if single {
 		request.Groups = []kmsg.OffsetFetchRequestGroup{soleGroupOf(request)}
 	}
+	request.Groups = withFewRepeatedOffsets(request.Groups)
 	fetches := make([]group.Fetch, len(request.Groups))
 	for i, asked := range request.Groups {
-		fetches[i] = group.Fetch{Group: asked.Group, All: asked.Topics == nil, ByTopicID: request.Version >= 10}
-		for _, topic := range asked.Topics {
-			for _, partition := range topic.Partitions {
-				fetches[i].Offsets = append(fetches[i].Offsets, group.PartitionOffset{
-					TopicPartition: kafka.TopicPartition{Topic: topic.Topic, Partition: partition},
-					Offset:         group.Offset{TopicID: topic.TopicID},
-				})
-			}
-		}
+		fetches[i] = group.Fetch{Group: asked.Group, All: asked.Topics == nil, ByTopicID: request.Version >= 10, Offsets: askedOffsets(asked.Topics)}
 	}
 
 	response := kmsg.NewPtrOffsetFetchResponse()
@@ -48,6 +41,24 @@ func (a *API) offsetFetch(c call, request *kmsg.OffsetFetchRequest) kmsg.Respons
 		liftSoleGroup(response)
 	}
 	return response
+}
+
+// askedOffsets lists the partitions of one group's topics, in their order.
+func askedOffsets(topics []kmsg.OffsetFetchRequestGroupTopic) []group.PartitionOffset {
+	var count int
+	for _, topic := range topics {
+		count += len(topic.Partitions)
+	}
+	offsets := make([]group.PartitionOffset, 0, count)
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			offsets = append(offsets, group.PartitionOffset{
+				TopicPartition: kafka.TopicPartition{Topic: topic.Topic, Partition: partition},
+				Offset:         group.Offset{TopicID: topic.TopicID},
+			})
+		}
+	}
+	return offsets
 }
 
 // soleGroupOf restates a request from before version 8 in the later form.

@@ -83,18 +83,11 @@ func (c *Groups) DeleteOffsets(ctx context.Context, groupID string, partitions [
 
 // Fetch fills in the offsets of several groups, and gives each one's outcome.
 func (c *Groups) Fetch(ctx context.Context, requests []group.Fetch) []error {
-	var room answerRoom
 	outcomes := doEach(ctx, len(requests), func(i int) (*groupShard, error) {
-		if err := room.check(); err != nil {
-			return nil, err
-		}
 		return c.shardOf(requests[i].Group)
 	}, func(i int, state *group.State, _ time.Time) error {
 		state.Fetch(&requests[i])
-		for _, o := range requests[i].Offsets {
-			room.take(len(o.Metadata))
-		}
-		return room.check()
+		return nil
 	})
 	for i, err := range outcomes {
 		if errors.Is(err, kafka.CoordinatorNotAvailable) {
@@ -107,19 +100,11 @@ func (c *Groups) Fetch(ctx context.Context, requests []group.Fetch) []error {
 
 // Describe gives several groups, and each one's outcome.
 func (c *Groups) Describe(ctx context.Context, groupIDs []string) ([]group.Description, []error) {
-	var room answerRoom
 	descriptions := make([]group.Description, len(groupIDs))
 	return descriptions, doEach(ctx, len(groupIDs), func(i int) (*groupShard, error) {
-		if err := room.check(); err != nil {
-			return nil, err
-		}
 		return c.shardOf(groupIDs[i])
 	}, func(i int, state *group.State, _ time.Time) error {
 		descriptions[i] = state.Describe(groupIDs[i])
-		room.take(len(descriptions[i].ProtocolType) + len(descriptions[i].Protocol))
-		for _, m := range descriptions[i].Members {
-			room.take(2*len(m.MemberID) + len(m.ClientID) + len(m.Metadata) + len(m.Assignment))
-		}
 		return nil
 	})
 }
@@ -177,23 +162,4 @@ func (c *Groups) shardOfValid(groupID string) (*groupShard, error) {
 		return nil, err
 	}
 	return c.shardOf(groupID)
-}
-
-const (
-	maxAnswerBytes = 128 << 20
-	// entryBytes is roughly the memory that an offset or a member takes on its way out.
-	entryBytes = 192
-)
-
-// answerRoom counts the memory that one answer needs. Without it, a small request
-// could name a large group, or a partition with long metadata, a million times.
-type answerRoom struct{ taken int }
-
-func (r *answerRoom) take(entryContents int) { r.taken += entryBytes + entryContents }
-
-func (r *answerRoom) check() error {
-	if r.taken > maxAnswerBytes {
-		return kafka.InvalidRequest.Errorf("The answer would take more than %d MiB. Ask for less at a time.", maxAnswerBytes>>20)
-	}
-	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -272,21 +271,6 @@ func TestCompressionLetsALargerGroupFit(t *testing.T) {
 			h.wantPhase(group.Stable)
 		})
 	}
-}
-
-func TestASmallRequestCannotAskForAHugeAnswer(t *testing.T) {
-	inBubble(t, func(t *testing.T, h *harness) {
-		commit := commitOf("orders", 1)
-		commit.Offsets[0].Metadata = strings.Repeat("m", 4096)
-		h.want(h.Commit(t.Context(), commit), nil)
-		fetches := []group.Fetch{{Group: testGroup, Offsets: slices.Repeat(commit.Offsets, 40_000)}}
-		h.want(h.Fetch(t.Context(), fetches)[0], kafka.InvalidRequest)
-
-		h.want(h.assign(h.join(t.Context(), ""), make([]byte, 10_000)).Err, nil)
-		_, errs := h.Describe(t.Context(), slices.Repeat([]string{testGroup}, 20_000))
-		h.want(errs[0], nil)
-		h.want(errs[len(errs)-1], kafka.InvalidRequest)
-	})
 }
 
 func committer(t testing.TB) (commit func()) {

@@ -13,8 +13,8 @@ type Summary struct {
 	ProtocolType string
 }
 
-// Description is a group in full. Protocol and the members' metadata and
-// assignments are empty unless it is stable.
+// Description is a group in full. Protocol and the members' metadata are empty
+// unless it is stable.
 type Description struct {
 	Summary
 	Protocol string
@@ -54,13 +54,12 @@ func (s *State) Describe(groupID string) Description {
 	return description
 }
 
-func (g *group) describeMembers(withBytes bool) []Member {
+func (g *group) describeMembers(withMetadata bool) []Member {
 	members := make([]Member, len(g.members))
 	for i, m := range g.members {
-		members[i] = Member{Identity: Identity{m.id, m.instanceID}, ClientID: m.clientID, ClientHost: m.clientHost}
-		if withBytes {
+		members[i] = Member{Identity: Identity{m.id, m.instanceID}, ClientID: m.clientID, ClientHost: m.clientHost, Assignment: m.assignment}
+		if withMetadata {
 			members[i].Metadata, _ = m.metadata(g.protocol)
-			members[i].Assignment = m.assignment
 		}
 	}
 	return members

@@ -77,6 +77,10 @@ func comparePartitions(a, b kafka.TopicPartition) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }
 
+func compareOffsetKeys(a, b offsetKey) int {
+	return cmp.Or(cmp.Compare(a.group.id, b.group.id), comparePartitions(a.partition, b.partition))
+}
+
 // DeleteOffsets deletes the offsets of the partitions that it does not mark as refused.
 func (s *State) DeleteOffsets(now time.Time, groupID string, partitions []PartitionOffset) error {
 	g := s.groups[groupID]
@@ -87,7 +91,8 @@ func (s *State) DeleteOffsets(now time.Time, groupID string, partitions []Partit
 		return kafka.NonEmptyGroup
 	}
 	subscribed, known := g.subscribedTopics()
-	var doomed []offsetKey
+	// A set, as each tombstone repeats the group id and a request may repeat a partition.
+	doomed := map[offsetKey]bool{}
 	for i := range partitions {
 		p := &partitions[i]
 		if p.resolve(s.topics, false); p.Code != kafka.None {
@@ -96,10 +101,10 @@ func (s *State) DeleteOffsets(now time.Time, groupID string, partitions []Partit
 		if !known || subscribed[p.Topic] {
 			p.Code = kafka.GroupSubscribedToTopic
 		} else if _, found := g.offsets[p.TopicPartition]; found {
-			doomed = append(doomed, offsetKey{g, p.TopicPartition})
+			doomed[offsetKey{g, p.TopicPartition}] = true
 		}
 	}
-	return s.storeTombstones(now, doomed)
+	return s.storeTombstones(now, slices.SortedFunc(maps.Keys(doomed), compareOffsetKeys))
 }
 
 // subscribedTopics gives the topics that the members of a consumer group read.
@@ -155,9 +160,7 @@ func (s *State) DeleteStaleOffsets(now time.Time) {
 			}
 		}
 	}
-	slices.SortFunc(doomed, func(a, b offsetKey) int {
-		return cmp.Or(cmp.Compare(a.group.id, b.group.id), comparePartitions(a.partition, b.partition))
-	})
+	slices.SortFunc(doomed, compareOffsetKeys)
 	s.sweepAt = time.Time{}
 	if s.storeTombstones(now, doomed) != nil {
 		s.sweepAt = now.Add(retryDelay)

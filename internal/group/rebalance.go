@@ -23,6 +23,10 @@ func (s *State) beginRebalance(now time.Time, g *group, cause Cause) {
 		if m.syncTicket != 0 {
 			s.release(now, g, m, kafka.RebalanceInProgress)
 		}
+		if g.phase == CompletingRebalance {
+			// The generation that is abandoned assigned nothing.
+			m.assignment = nil
+		}
 	}
 	wait := g.rebalanceTimeout()
 	if g.phase == Empty {

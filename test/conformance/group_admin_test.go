@@ -81,22 +81,28 @@ func TestDescribeGroupsAtEachVersion(t *testing.T) {
 
 func TestDescribeGroupsShowsProtocolsOnlyWhileStable(t *testing.T) {
 	g := groupTest(t)
-	wantBare := func(state string, members ...*groupMember) {
+	leader, follower := g.stablePair()
+	wantBare := func(state string, assignment []byte) {
 		t.Helper()
-		g.awaitState(state, members...)
 		described := g.describe()
-		wantEqual(t, state+": the type and protocol", []string{described.ProtocolType, described.Protocol}, []string{"consumer", ""})
+		wantEqual(t, "the state, type and protocol", []string{described.State, described.ProtocolType, described.Protocol}, []string{state, "consumer", ""})
 		for _, m := range described.Members {
-			wantEqual(t, state+": metadata and assignment", [][]byte{m.ProtocolMetadata, m.MemberAssignment}, [][]byte{{}, {}})
+			if m.MemberID == leader.id {
+				wantEqual(t, state+": metadata and assignment", [][]byte{m.ProtocolMetadata, m.MemberAssignment}, [][]byte{{}, assignment})
+			}
 		}
 	}
-	leader, follower := g.stablePair()
+	// The last assignment shows through one rebalance, but not if that is abandoned.
 	follower.leave()
-	wantBare(groupPreparing, leader)
+	wantBare(groupPreparing, leader.share())
 	leader.join()
-	wantBare(groupCompleting, leader)
-	leader.leave()
-	wantBare(groupEmpty)
+	wantBare(groupCompleting, leader.share())
+	newcomer := g.newMember()
+	newcomer.beginJoin()
+	g.awaitState(groupPreparing, leader, newcomer)
+	wantBare(groupPreparing, []byte{})
+	g.remove(kmsg.LeaveGroupRequestMember{MemberID: leader.id}, kmsg.LeaveGroupRequestMember{MemberID: newcomer.id})
+	wantBare(groupEmpty, nil)
 }
 
 func TestDescribeGroupsGivesAuthorizedOperationsOnRequest(t *testing.T) {

@@ -99,7 +99,7 @@ func (c *client) namedGroup(id string) testGroup {
 		if got := c.findCoordinator(findCoordinatorVersion, id).ErrorCode; code(got) != none {
 			return fmt.Errorf("FindCoordinator says %s", code(got))
 		}
-		if got := g.describe().ErrorCode; code(got) != none && code(got) != groupIDNotFound {
+		if got := only(c.t, call(c, 5, &kmsg.DescribeGroupsRequest{Groups: []string{id}}).Groups).ErrorCode; code(got) != none {
 			return fmt.Errorf("DescribeGroups says %s", code(got))
 		}
 		return nil

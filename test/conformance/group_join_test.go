@@ -31,7 +31,7 @@ func TestJoinGroupAtEachVersion(t *testing.T) {
 		wantMemberIDFrom(t, m.id, "rawclient")
 		if version >= 4 {
 			wantEqual(t, "the answer without an id", joined, refusedJoin(version, memberIDRequired, m.id))
-			g.wantState(groupEmpty)
+			g.awaitState(groupEmpty)
 			joined = call(m.client, version, m.joinRequest())
 		}
 		wantEqual(t, "the answer", joined, &kmsg.JoinGroupResponse{
@@ -110,7 +110,7 @@ func TestJoinGroupRefusalsCreateNoGroup(t *testing.T) {
 	wantCode(t, "join with no protocols", m.tryJoin().ErrorCode, inconsistentGroupProtocol)
 	m.protocols, m.protocolType = groupProtocols("range"), ""
 	wantCode(t, "join with no protocol type", m.tryJoin().ErrorCode, inconsistentGroupProtocol)
-	g.wantState(groupDead)
+	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "a refused request should leave nothing behind"}))
 }
 
 func TestJoinGroupTakesSessionsAtTheLimits(t *testing.T) {
@@ -204,6 +204,9 @@ func TestJoinGroupChoosesTheProtocolByVote(t *testing.T) {
 func TestJoinGroupWithOddProtocols(t *testing.T) {
 	t.Parallel()
 	t.Run("the first of a repeated name counts", func(t *testing.T) {
+		if differs(t, difference[bool]{kafka: true, tidemark: false, because: "every join deserves an answer"}) {
+			t.Skip("Kafka never completes this rebalance")
+		}
 		m := groupTest(t).newMember()
 		m.protocols = groupProtocols("range", "range")
 		m.protocols[1].Metadata = []byte("second")
@@ -214,7 +217,7 @@ func TestJoinGroupWithOddProtocols(t *testing.T) {
 		m.protocols = groupProtocols("")
 		joined := m.beginJoin().await()
 		wantCode(t, "join", joined.ErrorCode, none)
-		wantEqual(t, "the protocol", joined.Protocol, new(""))
+		wantEqual(t, "the protocol", joined.Protocol, nil)
 	})
 }
 

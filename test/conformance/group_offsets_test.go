@@ -147,7 +147,7 @@ func TestOffsetCommitTooLargeForOneBatchStoresNothing(t *testing.T) {
 	large.Partitions = slices.Repeat(large.Partitions, 300)
 	refusal := differs(t, difference[code]{kafka: unknownServerError, tidemark: invalidCommitOffsetSize, because: "the code names the cause"})
 	wantEqual(t, "the outcomes", g.outsider().commitAt(offsetCommitVersion, large), slices.Repeat([]code{refusal}, 300))
-	g.wantOffsets(7)
+	wantEqual(t, "the offset", g.fetchOffsets(offsetFetchVersion, offsetsOf(orders, 0)), []committedOffset{committedAt(0, 7)})
 }
 
 func TestOffsetCommitUnderTheEmptyGroupID(t *testing.T) {
