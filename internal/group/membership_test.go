@@ -203,7 +203,7 @@ func TestOnlyTheLeadersFirstAssignmentCounts(t *testing.T) {
 	h := newHarness(t)
 	leader, follower := h.stablePair(nil, nil)
 	h.join(leader)
-	h.wantEqual(h.Describe(testGroup).Members[0].Assignment, []byte(nil))
+	h.wantEqual(string(h.Describe(testGroup).Members[0].Assignment), "leader")
 	h.reply(h.sync(follower, 2, nil), kafka.RebalanceInProgress)
 	h.join(follower)
 	h.reply(h.sync("stranger", 1, nil), kafka.UnknownMemberID)
