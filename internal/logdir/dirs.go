@@ -43,6 +43,9 @@ type Options struct {
 	NodeID      int32
 	// ClusterID is the configured id, if there is one.
 	ClusterID string
+	// MayRejoin allows partitions without a metadata log, for a node that can
+	// get its metadata from others. It must then heed HasPartitions.
+	MayRejoin bool
 	Codecs    *record.Codecs
 	// MaxOpenFiles is the soft cap on open segments. Zero means 4096.
 	MaxOpenFiles int
@@ -58,11 +61,12 @@ type Options struct {
 // order, with nothing else running. Between the last two, its methods may be
 // called concurrently for different partitions.
 type Dirs struct {
-	options   Options
-	all       []*directory
-	data      []*directory // those of all that are in Paths
-	clusterID string
-	store     *commitlog.Store // nil until Claim
+	options       Options
+	all           []*directory
+	data          []*directory // those of all that are in Paths
+	clusterID     string
+	hasPartitions bool
+	store         *commitlog.Store // nil until Claim
 
 	// mu guards each directory's partitions, and the trash.
 	mu    sync.Mutex
@@ -102,6 +106,10 @@ func (d *Dirs) MetadataPath() string { return filepath.Join(d.options.MetadataDi
 
 // ClusterID returns the id that the directories hold, else the configured one, else "".
 func (d *Dirs) ClusterID() string { return d.clusterID }
+
+// HasPartitions reports whether Lock found a partition's log. A node that has
+// one is not blank, and must not found a cluster.
+func (d *Dirs) HasPartitions() bool { return d.hasPartitions }
 
 // IDs returns the id of each directory for partitions.
 func (d *Dirs) IDs() []kafka.UUID {

@@ -208,24 +208,36 @@ func (d *Dirs) checkTogether() error {
 				dir.path, dir.clusterID, source, d.clusterID)
 		}
 	}
+	return d.checkPartitions()
+}
+
+// checkPartitions refuses partitions that nothing would account for.
+func (d *Dirs) checkPartitions() error {
 	metadata, err := d.options.Disk.ReadDir(d.MetadataPath())
 	if ignoreMissing(err) != nil {
 		return fmt.Errorf("cannot read the metadata log: %w; make it a readable directory", err)
 	}
 	for _, dir := range d.data {
-		if dir.claimed && len(metadata) > 0 {
-			continue
-		}
+		tp, found := d.firstLog(dir)
+		d.hasPartitions = d.hasPartitions || found
 		missing := d.MetadataPath()
 		if !dir.claimed {
 			missing = dir.join(identityName)
 		}
-		for _, tp := range sortedPartitions(dir.partitions) {
-			if contents, _ := commitlog.Inspect(d.options.Disk, dir.join(tp.String())); contents != commitlog.NoLog {
-				return fmt.Errorf("data directory %q holds partitions, such as %q, but %q is missing; restore it, or give node %d an empty directory in log.dirs",
-					dir.path, tp, missing, d.options.NodeID)
-			}
+		if found && (!dir.claimed || len(metadata) == 0 && !d.options.MayRejoin) {
+			return fmt.Errorf("data directory %q holds partitions, such as %q, but %q is missing; restore it, or give node %d an empty directory in log.dirs",
+				dir.path, tp, missing, d.options.NodeID)
 		}
 	}
 	return nil
+}
+
+// firstLog passes over directories that are only named like a partition.
+func (d *Dirs) firstLog(dir *directory) (kafka.TopicPartition, bool) {
+	for _, tp := range sortedPartitions(dir.partitions) {
+		if contents, _ := commitlog.Inspect(d.options.Disk, dir.join(tp.String())); contents != commitlog.NoLog {
+			return tp, true
+		}
+	}
+	return kafka.TopicPartition{}, false
 }

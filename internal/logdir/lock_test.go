@@ -62,6 +62,22 @@ func TestClaimRefusesAnotherClustersMetadata(t *testing.T) {
 	equal(t, "the disk", n.tree("/"), before)
 }
 
+func TestPartitionsWithoutMetadataNeedAClusterToRejoin(t *testing.T) {
+	n := newNode(t, "/a", "/b")
+	n.put("/a/backup-2024/notes", "mine")
+	n.start()
+	equal(t, "a blank node's HasPartitions", n.HasPartitions(), false)
+	n.open(orders(0), topicID(1))
+	n.stop(5)
+	must(t, n.disk.RemoveAll(n.MetadataPath()))
+	_, err := n.lock()
+	wantRefusal(t, err, "orders-0", n.MetadataPath())
+
+	n.options.MayRejoin = true
+	n.start()
+	equal(t, "HasPartitions", n.HasPartitions(), true)
+}
+
 func TestRealLockHoldsUntilClose(t *testing.T) {
 	options := Options{Disk: vfs.OS{}, Paths: []string{filepath.Join(t.TempDir(), "new", "data")}}
 	first, err := Lock(options)
