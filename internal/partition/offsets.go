@@ -42,6 +42,11 @@ func (v View) FindOffset(timestamp int64) (commitlog.Found, error) {
 		return none, nil
 	case MaxTimestampOffset:
 		found, matched, err = v.log.FindMaxTimestamp()
+		if err == nil && !matched {
+			// No record has a time, so they all tie.
+			start := v.StartOffset()
+			found, matched = commitlog.Found{Offset: start, Timestamp: kafka.NoTimestamp, LeaderEpoch: v.log.EpochAt(start)}, true
+		}
 	default:
 		found, matched, err = v.log.FindTimestamp(timestamp)
 	}
