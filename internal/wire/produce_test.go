@@ -71,6 +71,9 @@ func TestProduceDecodesWhatKmsgEncodes(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantSameProduce(t, reused, request)
+		if count := CountProducePartitions(version, body); count != len(reused.Partitions) {
+			t.Fatalf("counted %d of %d partitions", count, len(reused.Partitions))
+		}
 		cut := rapid.IntRange(0, len(body)-1).Draw(t, "cut")
 		if err := reused.Decode(version, body[:cut]); err == nil || len(reused.Partitions) > 0 {
 			t.Fatalf("%d of %d bytes gave %d partitions and error %v", cut, len(body), len(reused.Partitions), err)

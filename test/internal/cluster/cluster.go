@@ -1,5 +1,5 @@
-// Package cluster runs brokers as real processes for tests and benchmarks:
-// Tidemark built from this checkout, or Apache Kafka.
+// Package cluster runs brokers as real processes for tests and benchmarks, alone
+// or in clusters: Tidemark built from this checkout, or Apache Kafka.
 //
 // Both get the same server.properties, on loopback ports that the kernel picks.
 // A node is serving when Start or Restart returns, and on Linux it dies with
@@ -8,306 +8,127 @@ package cluster
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
-// Kind says which broker to run.
-type Kind int
+// Layout says how a cluster's roles are spread over its nodes.
+type Layout int
 
-// The brokers.
+// The layouts.
 const (
-	Tidemark Kind = iota
-	Kafka
+	// Combined is nodes 1 to 3, each of them broker and controller.
+	Combined Layout = iota
+	// Separate is brokers 1 to 3, and controllers 4 to 6.
+	Separate
 )
 
-func (k Kind) String() string {
-	if k == Kafka {
-		return "kafka"
+func (l Layout) String() string {
+	if l == Separate {
+		return "separate"
 	}
-	return "tidemark"
+	return "combined"
 }
 
-const (
-	// A JVM on a busy machine needs most of this.
-	startTimeout = 3 * time.Minute
-	stopTimeout  = 2 * time.Minute
-	pollInterval = 5 * time.Millisecond
-
-	kafkaClusterID = "dGlkZW1hcmstdGVzdGluZw"
-	// The JVM exits with this status after it has handled SIGTERM.
-	terminatedJVM = 128 + int(syscall.SIGTERM)
-)
-
-// Options describe one node that is both broker and controller.
-type Options struct {
-	Kind Kind
-	// Settings go into server.properties, over the few that make a lone node work.
-	Settings map[string]string
-	// Dir holds the node's properties, output and data. If it is empty the node
-	// gets a temporary folder, which Close removes.
-	Dir string
-	// Env holds KEY=value additions to the broker's environment.
-	Env []string
+// Cluster is three brokers and three controllers. Its nodes can be failed and restarted one by one.
+type Cluster struct {
+	// Nodes are in the order of their ids. A combined node is also in both other lists.
+	Nodes, Brokers, Controllers []*Node
 }
 
-// Node is a broker process and its files. Its methods are not safe for concurrent use.
-type Node struct {
-	Kind Kind
-	// Addr and ControllerAddr are the host:port of the two listeners.
-	Addr, ControllerAddr string
-	// HTTPAddr serves Tidemark's metrics and health.
-	HTTPAddr string
-	// DataDir is the value of log.dirs.
-	DataDir string
-	// PropertiesFile is read at each start.
-	PropertiesFile string
-
-	outputFile string
-	env        []string
-	process    *Process
-	cleanups   []func()
-}
-
-// Start runs a node and waits until it serves. The caller must Close it.
-func Start(options Options) (*Node, error) {
-	n, err := Prepare(options)
+// StartCluster runs a cluster with the same settings on each node, and waits
+// until all serve. The caller must Close it.
+func StartCluster(kind Kind, layout Layout, settings map[string]string) (*Cluster, error) {
+	c := &Cluster{}
+	err := c.prepare(kind, layout, settings)
+	if err == nil {
+		err = c.Restart()
+	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, c.Close())
 	}
-	if err := n.Restart(); err != nil {
-		return nil, errors.Join(err, n.Close())
-	}
-	return n, nil
+	return c, nil
 }
 
-// Prepare does all that Start does short of running the broker, which is left
-// to Restart. It is for callers that time the start or expect it to fail.
-func Prepare(options Options) (*Node, error) {
-	n := &Node{Kind: options.Kind, env: options.Env}
-	if err := n.prepare(options); err != nil {
-		return nil, errors.Join(err, n.Close())
+func (c *Cluster) prepare(kind Kind, layout Layout, settings map[string]string) error {
+	const perRole = 3
+	size := perRole
+	if layout == Separate {
+		size += perRole
 	}
-	return n, nil
-}
-
-func (n *Node) prepare(options Options) error {
-	dir := options.Dir
-	if dir == "" {
-		var err error
-		if dir, err = os.MkdirTemp("", n.Kind.String()+"-node-"); err != nil {
+	for i := range size {
+		n := &Node{Kind: kind, ID: int32(i + 1), clustered: true}
+		c.Nodes = append(c.Nodes, n)
+		addresses := []*string{&n.HTTPAddr}
+		if i < perRole {
+			c.Brokers, addresses = append(c.Brokers, n), append(addresses, &n.Addr)
+		}
+		if i >= size-perRole {
+			c.Controllers, addresses = append(c.Controllers, n), append(addresses, &n.ControllerAddr)
+		}
+		if err := n.reserve("", addresses...); err != nil {
 			return err
 		}
-		n.cleanups = append(n.cleanups, func() { _ = os.RemoveAll(dir) })
-	} else if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
 	}
-	n.DataDir = filepath.Join(dir, "data")
-	n.PropertiesFile = filepath.Join(dir, "server.properties")
-	n.outputFile = filepath.Join(dir, "output.log")
+	return c.each(func(n *Node) error { return n.configure(c.Controllers, settings) })
+}
 
-	for _, field := range []*string{&n.Addr, &n.ControllerAddr, &n.HTTPAddr} {
-		address, release, err := ReservePort()
-		if err != nil {
+// Restart runs every node that is stopped, and waits until all serve and each
+// broker knows the others. One node alone could not, for want of a quorum.
+func (c *Cluster) Restart() error {
+	for _, n := range c.Nodes {
+		if n.process != nil {
+			continue
+		}
+		if err := n.launch(); err != nil {
 			return err
 		}
-		*field = address
-		n.cleanups = append(n.cleanups, release)
 	}
-	if err := n.writeProperties(options.Settings); err != nil {
-		return err
-	}
-	if n.Kind == Kafka {
-		return n.formatForKafka()
-	}
-	_, err := BuildTidemark()
-	return err
-}
-
-func (n *Node) writeProperties(overrides map[string]string) error {
-	nodeID := "1"
-	if id, ok := overrides["node.id"]; ok {
-		nodeID = id
-	}
-	settings := map[string]string{
-		"node.id":                   nodeID,
-		"process.roles":             "broker,controller",
-		"controller.quorum.voters":  nodeID + "@" + n.ControllerAddr,
-		"controller.listener.names": "CONTROLLER",
-		"listeners":                 "PLAINTEXT://" + n.Addr + ",CONTROLLER://" + n.ControllerAddr,
-		"log.dirs":                  n.DataDir,
-		"tidemark.http.address":     n.HTTPAddr,
-
-		"group.initial.rebalance.delay.ms":                 "0",
-		"offsets.topic.replication.factor":                 "1",
-		"transaction.state.log.replication.factor":         "1",
-		"transaction.state.log.min.isr":                    "1",
-		"share.coordinator.state.topic.replication.factor": "1",
-		"share.coordinator.state.topic.min.isr":            "1",
-	}
-	maps.Copy(settings, overrides)
-	n.DataDir = settings["log.dirs"]
-
-	var text strings.Builder
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		fmt.Fprintf(&text, "%s=%s\n", key, settings[key])
-	}
-	return os.WriteFile(n.PropertiesFile, []byte(text.String()), 0o644)
-}
-
-func (n *Node) formatForKafka() error {
-	home, err := KafkaHome()
-	if err != nil {
-		return err
-	}
-	_, err = run(exec.Command(filepath.Join(home, "bin", "kafka-storage.sh"), "format",
-		"--ignore-formatted", "--cluster-id", kafkaClusterID, "--config", n.PropertiesFile))
-	return err
-}
-
-// Restart runs the broker on the same ports and data, and waits until it
-// serves. A broker that is still running is stopped first.
-func (n *Node) Restart() error {
-	if err := n.Stop(); err != nil {
-		return err
-	}
-	command, err := n.command()
-	if err != nil {
-		return err
-	}
-	output, err := os.OpenFile(n.outputFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	command.Stdout, command.Stderr = output, output
-	command.Env = append(os.Environ(), n.env...)
-	if n.process, err = Spawn(command); err != nil {
-		return err
-	}
-	if err := n.awaitServing(); err != nil {
-		return errors.Join(n.explain(err), n.Kill())
+	for _, n := range c.Nodes {
+		if err := n.awaitServing(c.Brokers...); err != nil {
+			return errors.Join(err, c.Crashed())
+		}
 	}
 	return nil
 }
 
-func (n *Node) command() (*exec.Cmd, error) {
-	if n.Kind == Kafka {
-		home, err := KafkaHome()
-		return exec.Command(filepath.Join(home, "bin", "kafka-server-start.sh"), n.PropertiesFile), err
-	}
-	binary, err := BuildTidemark()
-	return exec.Command(binary, "serve", n.PropertiesFile), err
-}
-
-func (n *Node) awaitServing() error {
-	deadline := time.After(startTimeout)
-	for {
-		err := n.probe()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-n.process.Exited():
-			return fmt.Errorf("ended while starting (%s)", n.process.command.ProcessState)
-		case <-deadline:
-			return fmt.Errorf("not serving after %s: %w", startTimeout, err)
-		case <-time.After(pollInterval):
-		}
-	}
-}
-
-// probe succeeds once the node lists itself as a live broker.
-func (n *Node) probe() error {
-	conn, err := rawclient.Dial(n.Addr)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	response, err := conn.Call(&kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}})
-	if err != nil {
-		return err
-	}
-	if len(response.(*kmsg.MetadataResponse).Brokers) == 0 {
-		return errors.New("it lists no broker")
+// Node returns the node with an id, or nil.
+func (c *Cluster) Node(id int32) *Node {
+	if i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.ID == id }); i >= 0 {
+		return c.Nodes[i]
 	}
 	return nil
 }
 
-// PID returns the broker's process id, or 0 after Stop or Kill.
-func (n *Node) PID() int {
-	if n.process == nil {
-		return 0
+// Addrs returns the address of each broker.
+func (c *Cluster) Addrs() []string {
+	var addresses []string
+	for _, n := range c.Brokers {
+		addresses = append(addresses, n.Addr)
 	}
-	return n.process.PID()
+	return addresses
 }
 
-// Output returns all that the broker has printed, over all its runs.
-func (n *Node) Output() string {
-	output, err := os.ReadFile(n.outputFile)
-	if err != nil {
-		return err.Error()
+// Kill sends SIGKILL to all nodes before it waits for any.
+func (c *Cluster) Kill() error {
+	for _, n := range c.Nodes {
+		if n.process != nil {
+			// Killing the node reports a failure.
+			_ = n.signal(os.Kill)
+		}
 	}
-	return string(output)
+	return c.each((*Node).Kill)
 }
 
-// Stop sends SIGTERM and waits. It is an error if the broker does not end
-// cleanly, or had crashed before. Stopping a stopped node does nothing.
-func (n *Node) Stop() error {
-	process := n.process
-	if process == nil {
-		return nil
-	}
-	if err := process.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	select {
-	case <-process.Exited():
-	case <-time.After(stopTimeout):
-		return errors.Join(n.explain(fmt.Errorf("still running %s after SIGTERM", stopTimeout)), n.Kill())
-	}
-	n.process = nil
-	err := process.Wait()
-	if err == nil || n.Kind == Kafka && process.command.ProcessState.ExitCode() == terminatedJVM {
-		return nil
-	}
-	return n.explain(fmt.Errorf("did not stop cleanly: %w", err))
-}
+// Crashed returns an error if any node has ended without being told to.
+func (c *Cluster) Crashed() error { return c.each((*Node).Crashed) }
 
-// Kill sends SIGKILL and waits. Killing a stopped node does nothing.
-func (n *Node) Kill() error {
-	process := n.process
-	if process == nil {
-		return nil
-	}
-	n.process = nil
-	return process.Kill()
-}
+// Close kills the nodes, and gives up their ports and folders.
+func (c *Cluster) Close() error { return errors.Join(c.Kill(), c.each((*Node).Close)) }
 
-// Close kills the broker if it runs, and gives up its ports and its temporary folder.
-func (n *Node) Close() error {
-	err := n.Kill()
-	for _, cleanup := range n.cleanups {
-		cleanup()
+func (c *Cluster) each(do func(*Node) error) (err error) {
+	for _, n := range c.Nodes {
+		err = errors.Join(err, do(n))
 	}
-	n.cleanups = nil
 	return err
-}
-
-// explain adds the end of the broker's output to an error.
-func (n *Node) explain(err error) error {
-	const tailBytes = 8 << 10
-	output := n.Output()
-	return fmt.Errorf("%s on %s: %w\n%s", n.Kind, n.Addr, err, output[max(0, len(output)-tailBytes):])
 }
