@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -117,7 +118,12 @@ func (s *State) release(now time.Time, g *group, m *member, refusal error) {
 
 func (s *State) refuseHeld(g *group, m *member, refusal error) {
 	if m.joinTicket != 0 {
-		s.sink.Answer(m.joinTicket, Reply{Err: refusal, MemberID: m.id})
+		// As in Kafka, a member that is removed is not given its id back.
+		reply := Reply{Err: refusal}
+		if !errors.Is(refusal, kafka.UnknownMemberID) {
+			reply.MemberID = m.id
+		}
+		s.sink.Answer(m.joinTicket, reply)
 		g.joining--
 	}
 	if m.syncTicket != 0 {

@@ -50,7 +50,35 @@ func TestLeaveGroupEndsTheMembersHeldJoin(t *testing.T) {
 	join := leader.beginJoin()
 	g.awaitState(groupPreparing, leader, follower)
 	leader.twin().leave()
-	wantCode(t, "the held join", join.await().ErrorCode, unknownMemberID)
+	wantEqual(t, "the held join", join.await(), refusedJoin(joinGroupVersion, unknownMemberID, ""))
+}
+
+func TestLeaveGroupEndsTheMembersHeldSync(t *testing.T) {
+	g := groupTest(t)
+	leader, follower := g.newMember(), g.newMember()
+	g.gather(leader, follower)
+	sync := follower.beginSync()
+	follower.wantSilence()
+	follower.twin().leave()
+	g.wantState(groupPreparing, leader)
+	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "a request that is never answered blocks its connection for good"}) {
+		wantCode(t, "the held sync", sync.await().ErrorCode, unknownMemberID)
+	}
+}
+
+func TestLeaveGroupWithAnUnusedIDChangesNothingElse(t *testing.T) {
+	g := groupTest(t)
+	takeAndLeave := func() {
+		invited := g.newMember()
+		invited.takeID()
+		invited.leave()
+	}
+	takeAndLeave()
+	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "asking for ids must not pile up groups"}))
+	m := g.newMember()
+	g.settle(m)
+	takeAndLeave()
+	g.wantState(differs(t, difference[string]{kafka: groupPreparing, tidemark: groupStable, because: "the members are the same as before"}), m)
 }
 
 func TestLeaveGroupGivesUpAnUnusedID(t *testing.T) {

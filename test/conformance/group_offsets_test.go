@@ -303,6 +303,22 @@ func TestOffsetDeleteInALiveGroup(t *testing.T) {
 	})
 }
 
+func TestOffsetDeleteDuringARebalance(t *testing.T) {
+	g := groupTest(t)
+	kept, dropped, added := g.createTopic(1), g.createTopic(1), g.createTopic(1)
+	leader, follower := g.newMember().subscribe(kept.name), g.newMember().subscribe(dropped.name)
+	g.settle(leader, follower)
+	follower.subscribe(added.name).beginJoin()
+	g.awaitState(groupPreparing, leader, follower)
+	wantEqual(t, "a topic that is kept, dropped and added",
+		[]code{code(g.deleteOffset(kept)), code(g.deleteOffset(dropped)), code(g.deleteOffset(added))},
+		differs(t, difference[[]code]{
+			kafka:    []code{groupSubscribedToTopic, groupSubscribedToTopic, none},
+			tidemark: []code{groupSubscribedToTopic, none, groupSubscribedToTopic},
+			because:  "the subscriptions of the members as they are count, not those of the last generation",
+		}))
+}
+
 func TestOffsetsGoWithTheirTopic(t *testing.T) {
 	idle := groupTest(t)
 	live, doomed, kept := idle.newGroup(), idle.createTopic(1), idle.createTopic(1)
