@@ -43,15 +43,15 @@ func routes() []route {
 	)
 	return []route{
 		{kmsg.ApiVersions, 0, 5, clients | controllers, small, (*API).apiVersions},
-		{kmsg.Metadata, 0, 13, clients, lengthy, mayWait((*API).metadata)},
+		{kmsg.Metadata, 0, 13, clients, lengthy, boundedList(mayWait((*API).metadata))},
 		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
-		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, answer((*API).describeTopicPartitions)},
-		{kmsg.DescribeConfigs, 0, 4, clients, lengthy, answer((*API).describeConfigs)},
+		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, boundedList(answer((*API).describeTopicPartitions))},
+		{kmsg.DescribeConfigs, 0, 4, clients, lengthy, boundedList(answer((*API).describeConfigs))},
 		{kmsg.DescribeLogDirs, 0, 5, clients, listing, answer((*API).describeLogDirs)},
 
-		{kmsg.CreateTopics, 0, 7, clients, listing, answer((*API).createTopics)},
-		{kmsg.DeleteTopics, 0, 6, clients, listing, answer((*API).deleteTopics)},
-		{kmsg.CreatePartitions, 0, 3, clients, listing, answer((*API).createPartitions)},
+		{kmsg.CreateTopics, 0, 7, clients, listing, boundedList(answer((*API).createTopics))},
+		{kmsg.DeleteTopics, 0, 6, clients, listing, boundedList(answer((*API).deleteTopics))},
+		{kmsg.CreatePartitions, 0, 3, clients, listing, boundedList(answer((*API).createPartitions))},
 		{kmsg.ElectLeaders, 0, 2, clients, listing, answer((*API).electLeaders)},
 		{kmsg.UnregisterBroker, 0, 0, clients, small, answer((*API).unregisterBroker)},
 		{kmsg.AlterPartitionAssignments, 0, 1, clients, listing, answer((*API).alterPartitionReassignments)},
