@@ -119,8 +119,8 @@ func (n *Node) checkProtocols(listeners []Listener, controllerNames []string) er
 		case !mapped:
 			return n.refuse("listeners", "%s has no security protocol; add %s:PLAINTEXT to %s", l.Name, l.Name, key)
 		case protocol != plaintext:
-			return n.refuse("listeners", "%s uses %s, and this version of Tidemark has no TLS or SASL; remove the listener, or map it to PLAINTEXT in %s",
-				l.Name, protocol, key)
+			return n.refuse("listeners", "this version of Tidemark has no TLS or SASL; remove the listener named %s, or serve it unsecured with %s:PLAINTEXT in %s",
+				l.Name, l.Name, key)
 		}
 	}
 	return nil
