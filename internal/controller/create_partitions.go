@@ -49,7 +49,12 @@ func growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
 	if int(t.Count) <= have {
 		return kafka.InvalidPartitions.Errorf("The count is the new total, so it must be above the topic's present %d, and it is %d.", have, t.Count)
 	}
-	count, factor := t.Count-int32(have), len(topic.Partitions[0].Replicas)
+	if kafka.IsInternalTopic(topic.Name) {
+		return kafka.InvalidRequest.Errorf("%s cannot grow: its keys are placed by the partition count, so what is stored could not be found again.", topic.Name)
+	}
+	// A partition that is being reassigned has both its old and its new replicas.
+	first := &topic.Partitions[0]
+	count, factor := t.Count-int32(have), len(first.Replicas)-len(first.Removing)
 	var assignment [][]int32
 	switch {
 	case t.Assignment == nil:
