@@ -160,7 +160,7 @@ func TestAMovedCoordinatorSendsParkedMembersAwayAndRestartsSessions(t *testing.T
 
 		time.Sleep(sessionTimeout - 1)
 		h.wantPhase(group.Stable)
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		h.wantPhase(group.Empty)
 	})
 }

@@ -80,7 +80,7 @@ func (w *walk) actions() map[string]func(*rapid.T) {
 		},
 		"rejoin": func(t *rapid.T) { who, _ := w.someone(t); w.joinAs(t, who) },
 		"sync":   func(t *rapid.T) { who, generation := w.someone(t); w.syncAs(t, who.MemberID, generation) },
-		"leave":  func(t *rapid.T) { who, _ := w.someone(t); w.leave(who) },
+		"leave":  func(t *rapid.T) { who, _ := w.someone(t); _ = w.leave(who) },
 		"beat":   func(t *rapid.T) { who, generation := w.someone(t); _ = w.heartbeat(who.MemberID, generation) },
 		"assign": func(t *rapid.T) {
 			if g := w.groups[testGroup]; g != nil {
