@@ -79,7 +79,7 @@ func (c *Controller) electLongestLog(p *partition) bool {
 	if len(p.ISR)+len(p.ELR) > 0 {
 		return false
 	}
-	if len(p.Replicas) == 1 {
+	if len(p.Replicas) == 1 && slices.Equal(p.LastKnownELR, p.Replicas) {
 		return p.electFrom(p.Replicas) // it has whatever is left
 	}
 	logs := c.reportedLogs(p)
