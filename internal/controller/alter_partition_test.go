@@ -34,7 +34,7 @@ func TestAlterPartitionRefusals(t *testing.T) {
 		"a fenced member":          {func(a attempt) { a.lose(3) }, kafka.IneligibleReplica},
 		"a member shutting down":   {func(a attempt) { a.heartbeat(3, true) }, kafka.IneligibleReplica},
 		"a member that restarted":  {func(a attempt) { a.restartWiped(3) }, kafka.IneligibleReplica},
-		"a member that is no more": {func(a attempt) { a.unregister(3) }, kafka.IneligibleReplica},
+		"a member that is no more": {func(a attempt) { a.must(a.unregister(3)) }, kafka.IneligibleReplica},
 		"a sender that is no leader": {
 			func(a attempt) { a.request.BrokerID, a.request.BrokerEpoch = 2, a.image.Broker(2).Epoch }, kafka.InvalidRequest,
 		},

@@ -36,7 +36,7 @@ func TestRepeatedRegistrationChangesNothing(t *testing.T) {
 
 func TestBrokerStaysFencedUntilItHasItsRegistration(t *testing.T) {
 	c := newCluster(t, 0)
-	c.register(c.registration(1))
+	c.must(c.register(c.registration(1)))
 	epoch := c.image.Broker(1).Epoch
 	c.handle(&kmsg.BrokerHeartbeatRequest{BrokerID: 1, BrokerEpoch: epoch, CurrentMetadataOffset: epoch - 1})
 	wantSame(t, "fenced while behind", c.image.Broker(1).Fenced, true)

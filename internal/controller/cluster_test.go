@@ -285,3 +285,8 @@ func wantSame[T comparable](t *testing.T, what string, got, want T) {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
+
+func (c *cluster) must(code kafka.ErrorCode) {
+	c.t.Helper()
+	wantSame(c.t, "the code", code, kafka.None)
+}

@@ -141,7 +141,7 @@ func TestOperatorEndsTheWaitForAReplica(t *testing.T) {
 	wantSame(t, "events", c.count(UncleanElection), 1)
 
 	c = begin()
-	c.unregister(3)
+	c.must(c.unregister(3))
 	c.want("2@2 of[1 2 3] isr[2] last[1] wiped[1]")
 }
 

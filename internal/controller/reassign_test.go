@@ -31,7 +31,7 @@ func TestReassignmentBegins(t *testing.T) {
 
 func TestMoveCompletesWhenEveryNewReplicaIsInSync(t *testing.T) {
 	c := newCluster(t, 4).assign(ids{1, 2})
-	c.reassign(3, 4)
+	c.must(c.reassign(3, 4))
 	c.setISR(1, 2, 4)
 	c.want("1@0 of[3 4 1 2] isr[1 2 4] adding[3 4] removing[1 2]")
 	wantSame(t, "the last change", c.propose(proposal(c.image, 1, 2, 4, 3)), kafka.NewLeaderElected)
@@ -42,16 +42,16 @@ func TestMoveCompletesWhenEveryNewReplicaIsInSync(t *testing.T) {
 func TestMoveWaitsUntilThoseThatStayMakeTheMinimum(t *testing.T) {
 	c := newCluster(t, 4).assign(ids{1, 2, 3})
 	c.setISR(1)
-	c.reassign(4, 2, 3)
+	c.must(c.reassign(4, 2, 3))
 	c.setISR(1, 4)
 	c.want("1@0 of[4 2 3 1] isr[1 4] adding[4] removing[1]")
-	c.propose(proposal(c.image, 1, 4, 2))
+	wantSame(t, "the last change", c.propose(proposal(c.image, 1, 4, 2)), kafka.NewLeaderElected)
 	c.want("4@1 of[4 2 3] isr[4 2]")
 }
 
 func TestRaisedFactorRaisesTheMinimumOnlyAtTheEnd(t *testing.T) {
 	c := newCluster(t, 3).assign(ids{1})
-	c.reassign(1, 2, 3)
+	c.must(c.reassign(1, 2, 3))
 	c.setISR(1, 2)
 	c.setISR(1)
 	wantSame(t, "the minimum on the way", c.image.MinISR(c.image.Topic(subject), 0), 1)
@@ -77,18 +77,18 @@ func TestCancelReassignment(t *testing.T) {
 		want   string
 	}{
 		"at once":              {func(*cluster) {}, kafka.None, "1@1 of[1 2] isr[1 2]"},
-		"twice":                {func(c *cluster) { c.reassign() }, kafka.NoReassignmentInProgress, "1@1 of[1 2] isr[1 2]"},
+		"twice":                {func(c *cluster) { c.must(c.reassign()) }, kafka.NoReassignmentInProgress, "1@1 of[1 2] isr[1 2]"},
 		"half way":             {func(c *cluster) { c.setISR(1, 2, 3) }, kafka.None, "1@1 of[1 2] isr[1 2]"},
-		"with a new leader":    {func(c *cluster) { c.setISR(1, 2, 3); c.elect(preferredElection) }, kafka.None, "1@2 of[1 2] isr[1 2]"},
+		"with a new leader":    {func(c *cluster) { c.setISR(1, 2, 3); c.must(c.elect(preferredElection)) }, kafka.None, "1@2 of[1 2] isr[1 2]"},
 		"below the minimum":    {func(c *cluster) { c.setISR(1) }, kafka.None, "1@1 of[1 2] isr[1] elr[2]"},
-		"after another target": {func(c *cluster) { c.setISR(1, 2, 3); c.reassign(2, 5) }, kafka.None, "1@2 of[2 1] isr[1 2]"},
+		"after another target": {func(c *cluster) { c.setISR(1, 2, 3); c.must(c.reassign(2, 5)) }, kafka.None, "1@2 of[2 1] isr[1 2]"},
 		"when records rest on a new replica": {
 			func(c *cluster) { c.setISR(1, 3) }, kafka.InvalidReplicaAssignment, "1@0 of[3 4 1 2] isr[1 3] adding[3 4] removing[1 2]",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 5).assign(ids{1, 2})
-			c.reassign(3, 4)
+			c.must(c.reassign(3, 4))
 			test.events(c)
 			wantSame(t, "the code", c.reassign(), test.code)
 			c.want(test.want)
@@ -98,9 +98,9 @@ func TestCancelReassignment(t *testing.T) {
 
 func TestNewTargetKeepsAReplicaThatRecordsRestOn(t *testing.T) {
 	c := newCluster(t, 4).assign(ids{1, 2})
-	c.reassign(3, 4)
+	c.must(c.reassign(3, 4))
 	c.setISR(1, 3)
-	c.reassign(1, 2)
+	c.must(c.reassign(1, 2))
 	c.want("1@1 of[1 2 3] isr[1 3] adding[3] removing[3]")
 	c.setISR(1, 3, 2)
 	c.want("1@2 of[1 2] isr[1 2]")
@@ -108,7 +108,7 @@ func TestNewTargetKeepsAReplicaThatRecordsRestOn(t *testing.T) {
 
 func TestCancelThatLosesRecordsIsFlagged(t *testing.T) {
 	c := newCluster(t, 3).assign(ids{1}, uncleanElectionsKey+"=true")
-	c.reassign(2, 3)
+	c.must(c.reassign(2, 3))
 	c.setISR(1, 2)
 	c.restartCleanly(1)
 	wantSame(t, "the code", c.reassign(), kafka.None)

@@ -151,16 +151,17 @@ func (w *world) deliver() {
 }
 
 // operate is what befalls the controller: time, operators and its own failure.
+// Operators ask blindly, so many are refused.
 func (w *world) operate(broker int32) {
 	switch roll := w.dice.IntN(20); {
 	case roll < 7:
 		w.lose(broker)
 	case roll < 12:
-		w.reassign(w.someBrokers()...)
+		_ = w.reassign(w.someBrokers()...)
 	case roll < 15:
-		w.reassign()
+		_ = w.reassign()
 	case roll < 16:
-		w.elect(preferredElection)
+		_ = w.elect(preferredElection)
 	case roll < 17 || w.gentle:
 		w.failOver()
 	case roll < 18:
@@ -168,9 +169,9 @@ func (w *world) operate(broker int32) {
 		w.note("min.insync.replicas is %d", w.settings.MinInsyncReplicas)
 		w.failOver()
 	case roll < 19:
-		w.elect(uncleanElection)
+		_ = w.elect(uncleanElection)
 	default:
-		w.unregister(broker)
+		_ = w.unregister(broker)
 	}
 }
 

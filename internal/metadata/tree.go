@@ -109,10 +109,10 @@ func (t *tree) each(yield func(*Topic) bool) bool {
 
 // diff yields the topics of each key under which the trees hold different pointers.
 func diff(before, after *tree, yield func(was, is *Topic) bool) bool {
-	switch {
-	case before == after:
+	switch before {
+	case after:
 		return true
-	case before == nil:
+	case nil:
 		return after.each(func(t *Topic) bool { return yield(nil, t) })
 	}
 	left, at, right := after.split(before.key)
