@@ -72,6 +72,10 @@ func wantCode(t *testing.T, what string, got int16, want code) {
 // wantEqual compares deeply. A nil slice is not an empty one, as null is not empty on the wire.
 func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
+	// cmp takes seconds over large values, so it only explains.
+	if reflect.DeepEqual(got, want) {
+		return
+	}
 	everyField := cmp.Exporter(func(reflect.Type) bool { return true })
 	if diff := cmp.Diff(want, got, everyField); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)

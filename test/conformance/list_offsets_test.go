@@ -59,12 +59,13 @@ func TestListOffsetsByTimesThatDoNotRise(t *testing.T) {
 	}
 }
 
-func TestListOffsetsPassesOverRecordsWithoutATime(t *testing.T) {
+func TestListOffsetsAmongRecordsWithoutATime(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	log, now := c.createTopic(1), recently()
 	c.produce(log, 0, batchAt(-1, -1))
 	c.wantListed(log, 0, noOffset(none))
+	c.wantListed(log, maxTimestamp, listed{Offset: 0, Timestamp: -1})
 	c.produce(log, 0, batchAt(-1, now))
 	c.wantListed(log, 0, listed{Offset: 3, Timestamp: now})
 	c.wantListed(log, maxTimestamp, listed{Offset: 3, Timestamp: now})
