@@ -244,7 +244,7 @@ func TestUnsupportedSettingsMayBeEmptyOrDefault(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for lines, want := range map[string]string{
 		"num.partition=3":                          `"num.partition" (line 2) is not a broker setting and is ignored; the nearest is num.partitions`,
-		"listners=x":                               "the nearest is listeners",
+		"listners=x":                               "the nearest is listeners", //nolint:misspell // the typo is the input
 		"KAFKA_NUM_PARTITIONS=3":                   "the nearest is num.partitions",
 		"max.message.bytes=3":                      "the nearest is message.max.bytes",
 		"listener.name.a.num.partitions=3":         "is not a broker setting",

@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -89,7 +90,7 @@ func FuzzLoad(f *testing.F) {
 		if n, err := Load(file, []string{override}); err != nil {
 			messages = []string{err.Error()}
 		} else {
-			messages = append(n.Warnings, n.Notices...)
+			messages = slices.Concat(n.Warnings, n.Notices)
 			if len(n.Listeners) == 0 || len(n.Advertised) != len(n.Listeners) || len(n.LogDirs) == 0 ||
 				n.BrokerHeartbeatInterval <= 0 || n.ResolveTopic(Layers{}).SegmentMs <= 0 ||
 				len(n.DescribeBroker(Layers{})) == 0 {
