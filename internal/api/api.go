@@ -21,14 +21,17 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/fetch"
 	"github.com/tidemark-broker/tidemark/internal/membership"
 	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/txnlink"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
-// Options names the parts of a node that requests reach.
+// Options names the parts of a node that requests reach. A node that is no
+// controller has no Voter, and one that is no broker has nothing else.
 type Options struct {
 	Config      *config.Node
+	Voter       *quorum.Quorum
 	Broker      *broker.Broker
 	Partitions  *partition.Manager
 	Fetches     *fetch.Service
@@ -45,6 +48,8 @@ type API struct {
 	Options
 	// endpoints is indexed by API key, with nil for what is not served.
 	endpoints []*endpoint
+	// private has the keys beyond Kafka's.
+	private map[int16]*endpoint
 }
 
 // endpoint is a route at work in one node.
@@ -62,27 +67,46 @@ func New(options Options) *API {
 	}, []string{"api"})
 	options.Metrics.MustRegister(seconds)
 
-	a := &API{Options: options, endpoints: make([]*endpoint, kmsg.MaxKey+1)}
+	a := &API{Options: options, endpoints: make([]*endpoint, kmsg.MaxKey+1), private: map[int16]*endpoint{}}
 	for _, r := range routes() {
-		a.endpoints[r.key] = &endpoint{route: r, seconds: seconds.WithLabelValues(r.key.Name())}
+		e := &endpoint{route: r, seconds: seconds.WithLabelValues(nameOf(r.key))}
+		if r.key <= kmsg.MaxKey {
+			a.endpoints[r.key] = e
+		} else {
+			a.private[int16(r.key)] = e
+		}
 	}
 	return a
 }
 
+func (a *API) endpointFor(key int16) *endpoint {
+	if key >= 0 && key <= kmsg.MaxKey {
+		return a.endpoints[key]
+	}
+	return a.private[key]
+}
+
+// clusterID is empty on a controller that has yet to learn it.
+func (a *API) clusterID() string {
+	if a.Voter != nil {
+		return a.Voter.Known().ClusterID
+	}
+	return a.Broker.Image().ClusterID()
+}
+
 // Admit implements server.Handler.
 func (a *API) Admit(listener string, key, version int16) (server.Policy, error) {
-	if key < 0 || int(key) >= len(a.endpoints) {
-		return server.Policy{}, fmt.Errorf("API key %d is unknown", key)
-	}
-	e := a.endpoints[key]
+	e := a.endpointFor(key)
 	switch {
+	case e == nil && (key < 0 || key > kmsg.MaxKey):
+		return server.Policy{}, fmt.Errorf("API key %d is unknown", key)
 	case e == nil:
 		return server.Policy{}, fmt.Errorf("%s (API key %d) is not supported", kmsg.NameForKey(key), key)
 	case e.listeners&a.kindOf(listener) == 0:
-		return server.Policy{}, fmt.Errorf("%s is not served on listener %s", e.key.Name(), listener)
+		return server.Policy{}, fmt.Errorf("%s is not served on listener %s", nameOf(e.key), listener)
 	case e.key != kmsg.ApiVersions && !e.serves(version):
 		// ApiVersions answers any version, to say which ones it knows.
-		return server.Policy{}, fmt.Errorf("%s version %d is not supported, only %d to %d", e.key.Name(), version, e.oldest, e.newest)
+		return server.Policy{}, fmt.Errorf("%s version %d is not supported, only %d to %d", nameOf(e.key), version, e.oldest, e.newest)
 	}
 	return e.policy, nil
 }
@@ -96,7 +120,7 @@ func (a *API) kindOf(listener string) listenerKind {
 
 // Handle implements server.Handler.
 func (a *API) Handle(ctx context.Context, request *server.Request, out *wire.Response) (server.Later, error) {
-	e := a.endpoints[request.Key]
+	e := a.endpointFor(request.Key)
 	began := time.Now()
 	later, err := e.serve(a, call{ctx: ctx, clientID: request.ClientID, client: request.Client}, request, out)
 	if later == nil {

@@ -54,7 +54,7 @@ func (a *API) checkGreeting(request *kmsg.ApiVersionsRequest) error {
 	switch {
 	case namesCluster != namesNode:
 		return kafka.InvalidRequest.Errorf("A cluster id and a node id must come together.")
-	case namesCluster && (*request.ClusterID != a.Broker.Image().ClusterID() || request.NodeID != a.Config.ID):
+	case namesCluster && (*request.ClusterID != a.clusterID() || request.NodeID != a.Config.ID):
 		return kafka.RebootstrapRequired.Errorf("The client expected node %d of cluster %.40q.", request.NodeID, *request.ClusterID)
 	}
 	return nil

@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
@@ -26,7 +27,8 @@ type route struct {
 
 func (r *route) serves(version int16) bool { return version >= r.oldest && version <= r.newest }
 
-// routes lists every API that is served. ApiVersions is derived from it.
+// routes lists every API that is served. ApiVersions is derived from it, and
+// leaves out the private keys.
 func routes() []route {
 	// kmsg can decode a frame into a hundred times its size, so frames are
 	// capped at what an honest request of their kind can reach.
@@ -47,6 +49,7 @@ func routes() []route {
 		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
 		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, boundedList(answer((*API).describeTopicPartitions))},
 		{kmsg.DescribeConfigs, 0, 4, clients, lengthy, boundedList(answer((*API).describeConfigs))},
+		{kmsg.DescribeQuorum, 0, 2, clients, small, answer((*API).describeQuorum)},
 		{kmsg.DescribeLogDirs, 0, 5, clients, listing, answer((*API).describeLogDirs)},
 
 		{kmsg.CreateTopics, 0, 7, clients, listing, boundedList(answer((*API).createTopics))},
@@ -74,6 +77,11 @@ func routes() []route {
 		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups)},
 		{kmsg.DescribeGroups, 0, 6, clients, names, answer((*API).describeGroups)},
 		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups)},
+
+		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello},
+		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft},
+		{quorum.FollowKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumFollow},
+		{quorum.DecideKey, 0, 0, controllers, server.Policy{MaxBytes: 16 << 20}, (*API).quorumDecide},
 	}
 }
 

@@ -84,8 +84,8 @@ func (n *Node) readListeners() error {
 			n.Listeners = append(n.Listeners, l)
 		}
 	}
-	if len(n.Listeners) == 0 {
-		return n.refuse("listeners", "add a listener for clients, one that controller.listener.names does not name")
+	if err := n.checkRoleListeners(); err != nil || !n.IsBroker {
+		return err
 	}
 	if err := n.readAdvertised(controllerNames); err != nil {
 		return err
@@ -108,6 +108,11 @@ func (n *Node) checkProtocols(listeners []Listener, controllerNames []string) er
 			return n.refuse(key, "%s has two protocols; keep one", quote(name))
 		}
 		protocols[name] = protocol
+	}
+	if len(controllerNames) > 0 && !n.IsController {
+		if protocol, mapped := protocols[controllerNames[0]]; mapped && protocol != plaintext {
+			return n.refuse("controller.listener.names", "the controllers are reached by %s, and this version of Tidemark has no TLS or SASL; map it to PLAINTEXT in %s", protocol, key)
+		}
 	}
 	for _, l := range listeners {
 		protocol, mapped := protocols[l.Name]

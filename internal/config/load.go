@@ -25,7 +25,7 @@ func Load(file []byte, overrides []string) (*Node, error) {
 	}
 	// Each step may rely on those before it.
 	for _, step := range []func() error{
-		n.checkValues, n.readID, n.readListeners, n.checkSoleNode, n.readDirs, n.fitHeartbeats, n.checkOrder,
+		n.checkValues, n.readID, n.readQuorum, n.readListeners, n.checkLoneServer, n.readDirs, n.fitHeartbeats, n.checkOrder,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -70,6 +70,7 @@ func TestNoFile(t *testing.T) {
 	}
 	local := []Listener{{"PLAINTEXT", "localhost", 9092}}
 	wantEqual(t, "node", got, &Node{
+		IsBroker: true, IsController: true, ElectionTimeout: time.Second, ControlledShutdown: true, PreferredLeaderInterval: 5 * time.Minute,
 		ID: 1, Listeners: local, Advertised: local, InterBrokerListener: "PLAINTEXT",
 		LogDirs: []string{"data"}, MetadataDir: "data",
 		HTTPAddress: "127.0.0.1:9080", LogLevel: "info", LogFormat: "console",
@@ -223,10 +224,11 @@ func TestRefusals(t *testing.T) {
 		"listener.name.a.plain.sasl.server.callback.handler.class=a.B": "plug-in",
 		"remote.log.storage.system.enable=true":                        "tiered storage",
 		"process.roles=broker":                                         "broker,controller",
-		"controller.quorum.voters=1@a:1,2@b:1":                         "one node",
+		"controller.quorum.voters=1@a:1,1@b:1":                         "its own id and address",
+		"controller.quorum.voters=1@a:1,2@b:0":                         "id@host:port",
 		"controller.quorum.voters=2@a:1":                               "node.id is 1",
 		"controller.quorum.voters=a:1":                                 "id@host:port",
-		"controller.quorum.bootstrap.servers=a:1,b:1":                  "one node",
+		"controller.quorum.bootstrap.servers=a:1,a:01":                 "its own id and address",
 		"controller.quorum.bootstrap.servers=a":                        "host:port",
 	} {
 		properties, _ := parseProperties([]byte(file))

@@ -13,7 +13,17 @@ type Node struct {
 	Rack      string // broker.rack; "" for none
 	ClusterID string // tidemark.cluster.id; "" unless configured
 
-	// Listeners serve clients and other brokers. There is at least one.
+	IsBroker, IsController bool // process.roles
+	// Voters are the controllers, in order of id if that is known. A sole controller need not be listed.
+	Voters          []Voter
+	ElectionTimeout time.Duration // controller.quorum.election.timeout.ms
+
+	ControlledShutdown bool // controlled.shutdown.enable
+	UncleanElections   bool // unclean.leader.election.enable
+	// PreferredLeaderInterval is leader.imbalance.check.interval.seconds, or 0 without auto.leader.rebalance.enable.
+	PreferredLeaderInterval time.Duration
+
+	// Listeners serve clients and other brokers. A broker has at least one, and other nodes none.
 	Listeners []Listener
 	// ControllerListeners are those in controller.listener.names. A sole node needs none.
 	ControllerListeners []Listener

@@ -39,10 +39,10 @@ func (n *Node) review() {
 		n.Notices = append(n.Notices, "accepted but without effect, as Tidemark has nothing for them to tune: "+strings.Join(idle, ", "))
 	}
 
-	if n.OffsetsTopicReplicationFactor > 1 {
+	if n.IsSole() && n.OffsetsTopicReplicationFactor > 1 {
 		n.warn("%s needs more brokers than this one, so consumer groups will not work; set it to 1", n.cite("offsets.topic.replication.factor"))
 	}
-	if n.DefaultReplicationFactor > 1 {
+	if n.IsSole() && n.DefaultReplicationFactor > 1 {
 		n.warn("%s needs more brokers than this one, so topics that rely on it cannot be created; set it to 1", n.cite("default.replication.factor"))
 	}
 	if n.isGiven("log.dir") && n.isGiven("log.dirs") {

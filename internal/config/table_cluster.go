@@ -6,9 +6,13 @@ func quorumSettings() []*setting {
 	return slices.Concat(
 		honoured(
 			list("controller.quorum.voters", "").
-				means("The controllers, as id@host:port. If set, it must name this node alone."),
+				means("The controllers, as id@host:port. Without them, a node is a cluster of its own."),
 			list("controller.quorum.bootstrap.servers", "").
-				means("The controllers, as host:port. If set, it must name this node alone."),
+				means("The controllers, as host:port, if controller.quorum.voters is not set. It must list them all."),
+			integer("controller.quorum.election.timeout.ms", "1000").atLeast(0).
+				means("How long the active controller may be silent before the others elect a new one. Less than 400 counts as 400."),
+			boolean("controlled.shutdown.enable", "true").
+				means("Whether a broker that is told to stop first hands its partitions to others."),
 			text("metadata.log.dir", none).shaped(isPrintable, pathForm).
 				means("The directory for the cluster's metadata. By default the first of log.dirs."),
 			long("metadata.log.max.record.bytes.between.snapshots", "20971520").atLeast(1).
@@ -34,18 +38,16 @@ func quorumSettings() []*setting {
 			integer("metadata.max.idle.interval.ms", "500").atLeast(0),
 			long("metadata.max.retention.bytes", "104857600"),
 			long("metadata.max.retention.ms", "604800000"),
-		),
-		notBuilt("clusters of several nodes",
-			boolean("controlled.shutdown.enable", "true"),
-			boolean("controller.quorum.auto.join.enable", "false"),
 			integer("controller.quorum.election.backoff.max.ms", "1000").atLeast(0),
-			integer("controller.quorum.election.timeout.ms", "1000").atLeast(0),
 			integer("controller.quorum.fetch.timeout.ms", "2000").atLeast(0),
 			integer("controller.quorum.request.timeout.ms", "2000").atLeast(0),
 			integer("controller.quorum.retry.backoff.ms", "20").atLeast(0),
 			integer("request.timeout.ms", "30000"),
 			long("socket.connection.setup.timeout.max.ms", "30000"),
 			long("socket.connection.setup.timeout.ms", "10000"),
+		),
+		notBuilt("adding and removing controllers",
+			boolean("controller.quorum.auto.join.enable", "false"),
 		),
 	)
 }
@@ -55,6 +57,12 @@ func replicationSettings() []*setting {
 		honoured(
 			integer("min.insync.replicas", "1").atLeast(1).dynamic().
 				means("In-sync replicas that a write with acks=all needs, up to the partition's replica count."),
+			boolean("auto.leader.rebalance.enable", "true").
+				means("Whether a partition's first replica gets the lead back once it is in sync."),
+			long("leader.imbalance.check.interval.seconds", "300").atLeast(1).
+				means("How often the controller gives partitions back to their first replicas."),
+			boolean("unclean.leader.election.enable", "false").dynamic().
+				means("Whether a replica that is out of sync may lead when no other can, which loses records."),
 			long("replica.lag.time.max.ms", "30000").atLeast(1).
 				means("How long a follower may be behind before it leaves the in-sync replicas."),
 			integer("num.replica.fetchers", "1").atLeast(1).dynamic().
@@ -75,18 +83,15 @@ func replicationSettings() []*setting {
 				means("If set, a consumer with client.rack is sent to an in-sync replica in that rack."),
 		),
 		noEffect(
+			long("unclean.leader.election.interval.ms", "300000").atLeast(1).internal(),
 			integer("num.replica.alter.log.dirs.threads", none),
 			integer("replica.socket.receive.buffer.bytes", "65536"),
 		),
-		notBuilt("replication",
+		notBuilt("replication throttles",
 			integer("alter.log.dirs.replication.quota.window.num", "11").atLeast(1),
 			integer("alter.log.dirs.replication.quota.window.size.seconds", "1").atLeast(1),
-			boolean("auto.leader.rebalance.enable", "true"),
-			long("leader.imbalance.check.interval.seconds", "300").atLeast(1),
 			integer("replication.quota.window.num", "11").atLeast(1),
 			integer("replication.quota.window.size.seconds", "1").atLeast(1),
-			boolean("unclean.leader.election.enable", "false").dynamic(),
-			long("unclean.leader.election.interval.ms", "300000").atLeast(1).internal(),
 		),
 	)
 }

@@ -12,7 +12,7 @@ func nodeSettings() []*setting {
 			text("broker.rack", none).
 				means("The rack or zone that clients are told this broker is in."),
 			list("process.roles", "broker,controller").inKafka("required").oneOf("broker", "controller").
-				means("What the node does. It must have both roles."),
+				means("What the node does: a broker holds partitions, and a controller the metadata."),
 			boolean("auto.create.topics.enable", "true").
 				means("Whether asking for the metadata of a missing topic may create it."),
 			boolean("delete.topic.enable", "true").
@@ -72,7 +72,7 @@ func networkSettings() []*setting {
 			list("controller.listener.names", none).inKafka("required").
 				means("The listeners that are for the controller and not for clients."),
 			text("inter.broker.listener.name", none).
-				means("The listener for other brokers, of which a sole node has none. By default PLAINTEXT, or else the first."),
+				means("The listener for other brokers. By default PLAINTEXT, or else the first."),
 			integer("socket.request.max.bytes", "104857600").atLeast(1).
 				means("The largest request. A larger one closes its connection."),
 			long("queued.max.request.bytes", "-1").

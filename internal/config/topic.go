@@ -32,6 +32,7 @@ type Topic struct {
 
 	Compact           bool // cleanup.policy holds "compact"
 	MinInsyncReplicas int  // min.insync.replicas
+	UncleanElections  bool // unclean.leader.election.enable
 }
 
 // ResolveTopic gives the settings in force for the topic whose own settings are
@@ -58,6 +59,7 @@ func (n *Node) ResolveTopic(layers Layers) Topic {
 		TimestampAfterMaxMs:         number("message.timestamp.after.max.ms"),
 		Compact:                     slices.Contains(splitList(value("cleanup.policy")), "compact"),
 		MinInsyncReplicas:           int(number("min.insync.replicas")),
+		UncleanElections:            n.topicValue(topicTable["unclean.leader.election.enable"], layers) == "true",
 	}
 	if value("message.timestamp.type") == "LogAppendTime" {
 		t.TimestampType = kafka.LogAppendTime

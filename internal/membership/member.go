@@ -11,9 +11,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
@@ -21,27 +21,32 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/quorum"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
-// retryPause is the wait before asking again when there is no active controller.
-const retryPause = 50 * time.Millisecond
-
-// Controller reaches the active controller. Both methods fail with
-// kafka.NotController while there is none, and with ctx's error when it ends.
-type Controller interface {
-	// Request returns the response, and the index of a committed image that shows the outcome.
-	Request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error)
-	// Follow waits for what has committed after an index.
-	Follow(ctx context.Context, after uint64) (metadata.Update, error)
-}
+const (
+	// adminWidth is how many forwarded requests may be under way. Each may wait for a slow broker.
+	adminWidth = 8
+	// followTimeout leaves room for a large snapshot.
+	followTimeout = 5 * quorum.FollowWait
+)
 
 // Options describe the broker to its controller.
 type Options struct {
-	Config     *config.Node
-	Controller Controller
-	ClusterID  string
-	Endpoints  []metadata.Endpoint
-	DirIDs     []kafka.UUID
+	Config *config.Node
+	// Voter is this node's own, or nil if it is only a broker.
+	Voter *quorum.Quorum
+	Dial  peer.Dial
+	// Dir on Disk is where a node without a voter remembers its quorum.
+	Disk vfs.FS
+	Dir  string
+	// ClusterID is the id that the node expects; if empty, any is accepted.
+	ClusterID     string
+	HasPartitions bool
+	Endpoints     []metadata.Endpoint
+	DirIDs        []kafka.UUID
 	// PreviousEpoch is the broker epoch of the last process if it stopped cleanly, or -1.
 	PreviousEpoch int64
 	Log           *zap.Logger
@@ -49,32 +54,52 @@ type Options struct {
 	Fatal func(error)
 }
 
-// Member is a broker's membership of the cluster. Its methods are safe for concurrent use.
+// Member is a broker's membership of the cluster. Join, Start and Close come in
+// that order. From Start on, its methods are safe for concurrent use.
 type Member struct {
 	options Options
+	quorum  metadata.Quorum // as Join found it
 	epoch   atomic.Int64
 	applied atomic.Pointer[progress]
+
+	route atomic.Pointer[route]
+	// doubt asks for a search for the active controller.
+	doubt chan struct{}
+	// awaited says, during a long search, what is amiss with each controller.
+	awaited                                          atomic.Pointer[string]
+	heartbeats, feed, partitions, producerIDs, admin *lane
+
 	// report asks for a heartbeat ahead of its time.
 	report chan struct{}
+	// answered is the latest heartbeat that got an answer.
+	answered atomic.Pointer[pulse]
+	leaving  atomic.Bool
 
 	// life ends with Close or with a failure, which is then its cause.
-	life    context.Context
-	end     context.CancelCauseFunc
-	workers sync.WaitGroup
+	life      context.Context
+	end       context.CancelCauseFunc
+	workers   sync.WaitGroup
+	closeOnce sync.Once
 }
 
 // progress is the last image that the broker has applied.
 type progress struct {
 	index    uint64
 	unfenced bool
+	// alone is set if no other broker could take a partition.
+	alone    bool
 	replaced chan struct{}
 }
 
 var errClosed = kafka.BrokerNotAvailable.Errorf("The broker is stopping.")
 
-// New returns a member that does nothing until Start.
+// New returns a member that does nothing until Join.
 func New(options Options) *Member {
-	m := &Member{options: options, report: make(chan struct{}, 1)}
+	m := &Member{
+		options: options, doubt: make(chan struct{}, 1), report: make(chan struct{}, 1),
+		heartbeats: newLane("heartbeat", 1), feed: newLane("metadata", 1), partitions: newLane("partitions", 1),
+		producerIDs: newLane("producer-ids", 1), admin: newLane("admin", adminWidth),
+	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.epoch.Store(kafka.NoEpoch)
 	m.applied.Store(&progress{replaced: make(chan struct{})})
@@ -107,24 +132,28 @@ func (m *Member) Start(ctx context.Context, apply func(image *metadata.Image, br
 func (m *Member) Epoch() int64 { return m.epoch.Load() }
 
 // Close stops heartbeats and waits for an apply that is under way. It must not
-// be called while Start runs.
+// be called while Join or Start runs.
 func (m *Member) Close() error {
 	m.end(errClosed)
 	m.workers.Wait()
+	m.closeOnce.Do(func() {
+		for _, l := range []*lane{m.heartbeats, m.feed, m.partitions, m.producerIDs, m.admin} {
+			l.close()
+		}
+	})
 	return nil
 }
 
-// Forward has the controller carry out an admin request. It returns once this
-// broker has applied the outcome, as have all others but the slow. Only ctx
-// limits the wait, with kafka.RequestTimedOut. After an error the change may
-// still take effect, and the caller must not modify the request.
+// Forward has the controller carry out an admin request, at most once. It
+// returns when this broker has applied the outcome, as have all others but the
+// slow. After kafka.RequestTimedOut, which ends the wait with ctx or with the
+// controller, the change may still take effect and the caller must not modify the request.
 func (m *Member) Forward(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	response, index, err := m.request(ctx, request)
-	if err == nil {
-		err = m.await(ctx, func(p *progress) bool { return p.index >= index })
-	}
+	response, index, err := m.submit(ctx, m.admin, request)
 	switch {
 	case err == nil:
+		// The change has committed, so being slow to show it must not turn it into an error.
+		_ = m.await(ctx, func(p *progress) bool { return p.index >= index })
 		return response, nil
 	case ctx.Err() != nil:
 		return nil, kafka.RequestTimedOut.Errorf("The request's time ran out; the change may still take effect.")
@@ -132,46 +161,33 @@ func (m *Member) Forward(ctx context.Context, request kmsg.Request) (kmsg.Respon
 	return nil, err
 }
 
+// Request takes AlterPartition or ReportLogs to the controller, which decides
+// on it at most once. After an error the outcome is unknown. It does not wait
+// for this broker to apply the outcome.
+func (m *Member) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	response, _, err := m.submit(ctx, m.partitions, request)
+	return response, err
+}
+
+// Ask puts a question that changes nothing to the active controller.
+func (m *Member) Ask(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	response, err := m.insist(ctx, m.admin, request)
+	if err != nil && ctx.Err() != nil {
+		return nil, kafka.RequestTimedOut.Errorf("No active controller answered in time.")
+	}
+	return response, err
+}
+
 // AllocateProducerIDs returns a block of producer ids that nobody else has had or will get.
 func (m *Member) AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error) {
 	request := kmsg.NewPtrAllocateProducerIDsRequest()
 	request.BrokerID, request.BrokerEpoch = m.options.Config.ID, m.Epoch()
-	response, _, err := m.request(ctx, request)
+	response, err := m.insist(ctx, m.producerIDs, request) // a repeat only wastes a block
 	if err != nil {
 		return 0, 0, err
 	}
 	block := response.(*kmsg.AllocateProducerIDsResponse)
 	return block.ProducerIDStart, block.ProducerIDLen, kafka.ErrorFromWire(block.ErrorCode, nil)
-}
-
-// Request makes one attempt to have the controller decide on a request.
-func (m *Member) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	response, _, err := m.options.Controller.Request(ctx, request)
-	return response, err
-}
-
-// request waits out a change of controller.
-func (m *Member) request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error) {
-	for {
-		response, index, err := m.options.Controller.Request(ctx, request)
-		if !errors.Is(err, kafka.NotController) {
-			return response, index, err
-		}
-		if err := m.pause(ctx); err != nil {
-			return nil, 0, err
-		}
-	}
-}
-
-func (m *Member) pause(ctx context.Context) error {
-	select {
-	case <-time.After(retryPause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-m.life.Done():
-		return context.Cause(m.life)
-	}
 }
 
 func (m *Member) await(ctx context.Context, reached func(*progress) bool) error {
@@ -194,11 +210,19 @@ func (m *Member) await(ctx context.Context, reached func(*progress) bool) error 
 func (m *Member) follow(apply func(*metadata.Image, int64) error) error {
 	image := metadata.Empty()
 	for m.life.Err() == nil {
-		update, err := m.options.Controller.Follow(m.life, image.Index())
+		var update metadata.Update
+		r := m.route.Load()
+		err := m.try(m.life, r, m.feed, followTimeout, func(ctx context.Context, c controller) (err error) {
+			update, err = c.Follow(ctx, image.Index())
+			return err
+		})
 		if err != nil {
-			if err := m.pause(m.life); err != nil {
+			if err := m.pause(m.life, r); err != nil {
 				return err
 			}
+			continue
+		}
+		if update.Snapshot == nil && len(update.Entries) == 0 {
 			continue
 		}
 		if image, err = image.Advance(update); err != nil {
@@ -214,20 +238,18 @@ func (m *Member) follow(apply func(*metadata.Image, int64) error) error {
 		if err := apply(image, self.Epoch); err != nil {
 			return fmt.Errorf("apply metadata: %w", err)
 		}
-		m.publish(image.Index(), !self.Fenced)
+		m.publish(image, self)
 	}
 	return m.life.Err()
 }
 
-func (m *Member) publish(index uint64, unfenced bool) {
-	before := m.applied.Swap(&progress{index, unfenced, make(chan struct{})})
+func (m *Member) publish(image *metadata.Image, self *metadata.Broker) {
+	alone := !slices.ContainsFunc(image.Brokers(), func(b *metadata.Broker) bool { return b != self && !b.Fenced })
+	before := m.applied.Swap(&progress{image.Index(), !self.Fenced, alone, make(chan struct{})})
 	close(before.replaced)
-	if before.unfenced && !unfenced {
+	if before.unfenced && self.Fenced && !m.leaving.Load() {
 		m.options.Log.Warn("the controller has fenced this broker; it leads nothing until a heartbeat gets through")
 	}
 	// Both unfencing and the answers to admin writes wait for this news.
-	select {
-	case m.report <- struct{}{}:
-	default:
-	}
+	signal(m.report)
 }

@@ -17,7 +17,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/membership"
 	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -37,12 +39,15 @@ type Options struct {
 	Version string
 }
 
-// Node is a running broker and controller.
+// Node is a running broker, controller, or both.
 type Node struct {
 	Options
 	sockets []socket
 	http    net.Listener
 	ready   atomic.Bool
+	// served is set once the broker has had its roles.
+	served bool
+	halted atomic.Bool
 
 	// failed ends, with the cause, when a part can't safely go on.
 	failed context.Context
@@ -53,7 +58,8 @@ type Node struct {
 	stopErr  error
 }
 
-// Start returns a node that is serving clients. ctx bounds only the start.
+// Start returns a node that is ready, which waits for a majority of the
+// controllers. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (*Node, error) {
 	n := &Node{Options: options}
 	n.failed, n.fail = context.WithCancelCause(context.Background())
@@ -74,7 +80,13 @@ func Start(ctx context.Context, options Options) (*Node, error) {
 // Stop then returns the cause.
 func (n *Node) Failed() <-chan struct{} { return n.failed.Done() }
 
-// Stop ends service, syncs the logs and releases the directories.
+// Halt is Stop without the handing over. To the other nodes it looks like a crash.
+func (n *Node) Halt() error {
+	n.halted.Store(true)
+	return n.Stop()
+}
+
+// Stop hands over the node's duties, ends service, syncs the logs and releases the directories.
 func (n *Node) Stop() error {
 	n.stopOnce.Do(func() {
 		n.ready.Store(false)
@@ -91,9 +103,17 @@ func (n *Node) Stop() error {
 
 func (n *Node) onStop(stop func() error) { n.stops = append(n.stops, stop) }
 
-func (n *Node) checkReady() error {
-	if !n.ready.Load() {
-		return errors.New("the node is starting or stopping")
+// checkReady gives the most telling reason why the node is not ready. Either part may be nil.
+func (n *Node) checkReady(voter *quorum.Quorum, member *membership.Member) error {
+	err := context.Cause(n.failed)
+	if err == nil && voter != nil {
+		err = voter.Ready()
 	}
-	return context.Cause(n.failed)
+	if err == nil && member != nil {
+		err = member.Ready()
+	}
+	if err == nil && !n.ready.Load() {
+		err = errors.New("the node is starting or stopping")
+	}
+	return err
 }

@@ -32,19 +32,26 @@ const (
 	refusalPeriod     = 10 * time.Second
 )
 
+// A node that stops waits this long for others to take its partitions, and then its lead of the quorum.
+const (
+	handOverTimeout = 5 * time.Second
+	retireTimeout   = time.Second
+)
+
 // parts is what start has built so far.
 type parts struct {
 	endpoints []metadata.Endpoint
 	refusals  *zap.Logger
 	codecs    *record.Codecs
 	dirs      *logdir.Dirs
-	quorum    *quorum.Quorum
-	api       api.Options
+	// api holds the voter and the broker's parts, as far as the node has those roles.
+	api api.Options
 }
 
 func (n *Node) start(ctx context.Context) error {
 	began := time.Now()
 	p := &parts{codecs: record.NewCodecs(), refusals: rateLimited(n.Log)}
+	p.api = api.Options{Config: n.Config, Refusals: p.refusals, Metrics: n.Metrics}
 	if err := n.bind(); err != nil {
 		return err
 	}
@@ -52,17 +59,29 @@ func (n *Node) start(ctx context.Context) error {
 	if p.endpoints, err = n.advertised(); err != nil {
 		return err
 	}
-	if err := n.openStorage(p); err != nil {
+	if err := n.lockDirs(p); err != nil {
 		return err
+	}
+	if n.Config.IsController {
+		if err := n.openVoter(p); err != nil {
+			return err
+		}
+	}
+	if n.Config.IsBroker {
+		n.buildBroker(p)
 	}
 	n.announce(p)
 	if n.http != nil {
-		n.onStop(web.Serve(n.http, web.Options{Metrics: n.Metrics, Ready: n.checkReady, Log: p.refusals}).Close)
+		ready := func() error { return n.checkReady(p.api.Voter, p.api.Member) }
+		n.onStop(web.Serve(n.http, web.Options{Metrics: n.Metrics, Ready: ready, Log: p.refusals}).Close)
 	}
-	if err := n.startBroker(ctx, p); err != nil {
+	front := n.newServer(p)
+	n.onStop(func() error { n.leave(p); return nil })
+	n.serve(front, true)
+	if err := n.join(ctx, p); err != nil {
 		return err
 	}
-	n.serve(p)
+	n.serve(front, false)
 	n.ready.Store(true)
 	n.Log.Info("ready", zap.Duration("after", time.Since(began).Round(100*time.Microsecond)))
 	return nil
@@ -74,14 +93,14 @@ func rateLimited(log *zap.Logger) *zap.Logger {
 	}))
 }
 
-// openStorage locks the directories and opens the metadata in them.
-func (n *Node) openStorage(p *parts) (err error) {
+func (n *Node) lockDirs(p *parts) (err error) {
 	p.dirs, err = logdir.Lock(logdir.Options{
 		Disk:         n.Disk,
 		Paths:        n.Config.LogDirs,
 		MetadataDir:  n.Config.MetadataDir,
 		NodeID:       n.Config.ID,
 		ClusterID:    n.Config.ClusterID,
+		MayRejoin:    !n.Config.IsSole(),
 		Codecs:       p.codecs,
 		MaxOpenFiles: n.MaxOpenFiles,
 		// The three checkpoints are written together, as often as the most demanding asks.
@@ -93,34 +112,45 @@ func (n *Node) openStorage(p *parts) (err error) {
 	if err != nil {
 		return err
 	}
-	n.onStop(func() error {
-		// Only a node that ran and met no failure can vouch for its logs.
-		if p.api.Member == nil || n.failed.Err() != nil {
-			return p.dirs.Close(kafka.NoEpoch)
-		}
-		return p.dirs.Close(p.api.Member.Epoch())
-	})
-
-	p.quorum, err = quorum.Open(quorum.Options{
-		Disk:      n.Disk,
-		Dir:       p.dirs.MetadataPath(),
-		Config:    n.Config,
-		ClusterID: p.dirs.ClusterID(),
-		Log:       n.Log,
-		Metrics:   n.Metrics,
-		Fatal:     n.fail,
-	})
-	if err != nil {
-		return err
-	}
-	n.onStop(p.quorum.Close)
-	return p.dirs.Claim(p.quorum.ClusterID())
+	n.onStop(func() error { return p.dirs.Close(n.cleanEpoch(p)) })
+	return nil
 }
 
-// announce waits until nothing can refuse the start, so that a refusal is the only line.
+// cleanEpoch is the broker epoch under which the logs are known to be whole, or none.
+func (n *Node) cleanEpoch(p *parts) int64 {
+	switch {
+	case p.api.Member == nil || n.failed.Err() != nil:
+		return kafka.NoEpoch
+	case n.served:
+		return p.api.Member.Epoch()
+	case p.api.Member.Epoch() == kafka.NoEpoch:
+		return p.dirs.PreviousBrokerEpoch() // no log has been opened
+	}
+	return kafka.NoEpoch
+}
+
+func (n *Node) openVoter(p *parts) (err error) {
+	p.api.Voter, err = quorum.Open(quorum.Options{
+		Disk:          n.Disk,
+		Dir:           p.dirs.MetadataPath(),
+		Dial:          n.Dial,
+		Config:        n.Config,
+		ClusterID:     p.dirs.ClusterID(),
+		HasPartitions: p.dirs.HasPartitions(),
+		Log:           n.Log,
+		Metrics:       n.Metrics,
+		Fatal:         n.fail,
+	})
+	if err == nil {
+		n.onStop(p.api.Voter.Close)
+	}
+	return err
+}
+
+// announce waits until nothing on this machine can refuse the start, so that a refusal is the only line.
 func (n *Node) announce(p *parts) {
 	n.Log.Info("starting Tidemark", zap.String("version", n.Version), zap.Int32("node", n.Config.ID),
-		zap.String("cluster", p.quorum.ClusterID()), zap.Strings("data", n.Config.LogDirs))
+		clusterField(p), zap.Strings("data", n.Config.LogDirs))
 	for _, warning := range n.Config.Warnings {
 		n.Log.Warn("check a setting", zap.String("detail", warning))
 	}
@@ -131,19 +161,41 @@ func (n *Node) announce(p *parts) {
 		n.Log.Info("listening", zap.String("listener", e.Listener), zap.Stringer("address", n.Addr(e.Listener)),
 			zap.String("advertised", net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))))
 	}
+	for _, l := range n.Config.ControllerListeners {
+		n.Log.Info("listening for other nodes", zap.String("listener", l.Name), zap.Stringer("address", n.Addr(l.Name)))
+	}
 	if n.http != nil {
 		n.Log.Info("serving metrics and health checks", zap.String("url", fmt.Sprint("http://", n.http.Addr())))
 	}
 }
 
-// startBroker joins the cluster, and returns once this broker has its roles.
-func (n *Node) startBroker(ctx context.Context, p *parts) error {
+// knownClusterID is empty until the node has been in a cluster or is told of one.
+func knownClusterID(p *parts) string {
+	if p.api.Voter != nil {
+		return p.api.Voter.Known().ClusterID
+	}
+	return p.dirs.ClusterID()
+}
+
+func clusterField(p *parts) zap.Field {
+	if id := knownClusterID(p); id != "" {
+		return zap.String("cluster", id)
+	}
+	return zap.Skip()
+}
+
+// buildBroker makes the broker's parts, which rest until it has joined.
+func (n *Node) buildBroker(p *parts) {
 	partitions := partition.NewManager(n.Config, p.dirs, p.codecs, n.Log)
 	groups := coordinator.NewGroups(coordinator.Options{Config: n.Config, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics})
 	member := membership.New(membership.Options{
 		Config:        n.Config,
-		Controller:    p.quorum,
-		ClusterID:     p.quorum.ClusterID(),
+		Voter:         p.api.Voter,
+		Dial:          n.Dial,
+		Disk:          n.Disk,
+		Dir:           p.dirs.MetadataPath(),
+		ClusterID:     p.dirs.ClusterID(),
+		HasPartitions: p.dirs.HasPartitions(),
 		Endpoints:     p.endpoints,
 		DirIDs:        p.dirs.IDs(),
 		PreviousEpoch: p.dirs.PreviousBrokerEpoch(),
@@ -162,24 +214,56 @@ func (n *Node) startBroker(ctx context.Context, p *parts) error {
 		applier.Close()
 		return err
 	})
-	if err := member.Start(ctx, applier.Apply); err != nil {
-		return err
-	}
-	p.api = api.Options{
-		Config:      n.Config,
-		Broker:      applier,
-		Partitions:  partitions,
-		Fetches:     fetches,
-		Groups:      groups,
-		Member:      member,
-		ProducerIDs: txnlink.NewProducerIDs(member),
-		Refusals:    p.refusals,
-		Metrics:     n.Metrics,
-	}
-	return nil
+	p.api.Broker, p.api.Partitions, p.api.Fetches, p.api.Groups = applier, partitions, fetches, groups
+	p.api.Member, p.api.ProducerIDs = member, txnlink.NewProducerIDs(member)
 }
 
-func (n *Node) serve(p *parts) {
+// join returns once the node has its place in the cluster and, as a broker, its roles.
+func (n *Node) join(ctx context.Context, p *parts) (err error) {
+	voter, member, known := p.api.Voter, p.api.Member, knownClusterID(p)
+	var clusterID string
+	if voter != nil {
+		voter.Start()
+		err = voter.Join(ctx)
+		clusterID = voter.Known().ClusterID
+	}
+	if err == nil && member != nil {
+		clusterID, err = member.Join(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if known == "" {
+		n.Log.Info("joined the cluster", zap.String("cluster", clusterID))
+	}
+	if err := p.dirs.Claim(clusterID); err != nil || member == nil {
+		return err
+	}
+	err = member.Start(ctx, p.api.Broker.Apply)
+	n.served = err == nil
+	return err
+}
+
+// leave passes the node's duties on to others, while it still serves.
+func (n *Node) leave(p *parts) {
+	if n.failed.Err() != nil || n.halted.Load() {
+		return
+	}
+	if n.served && n.Config.ControlledShutdown {
+		ctx, cancel := context.WithTimeout(n.failed, handOverTimeout)
+		defer cancel()
+		if err := p.api.Member.HandOver(ctx); err != nil {
+			n.Log.Warn("stopping without having handed over this broker's partitions", zap.Error(err))
+		}
+	}
+	if p.api.Voter != nil {
+		ctx, cancel := context.WithTimeout(n.failed, retireTimeout)
+		defer cancel()
+		p.api.Voter.Retire(ctx)
+	}
+}
+
+func (n *Node) newServer(p *parts) *server.Server {
 	front := server.New(server.Options{
 		Handler:         api.New(p.api),
 		MaxRequestBytes: n.Config.MaxRequestBytes,
@@ -191,13 +275,20 @@ func (n *Node) serve(p *parts) {
 		Refusals:        p.refusals,
 		Metrics:         n.Metrics,
 	})
-	for _, s := range n.sockets {
-		front.Serve(s.name, s.Listener, server.ListenerOptions{Unbudgeted: s.controller})
-	}
 	n.onStop(func() error {
 		// Batches that queue for a decompressor would hold up their connections' end.
 		p.codecs.Close()
 		front.Close()
 		return nil
 	})
+	return front
+}
+
+// serve opens either the controller listeners or those for clients.
+func (n *Node) serve(front *server.Server, controller bool) {
+	for _, s := range n.sockets {
+		if s.controller == controller {
+			front.Serve(s.name, s.Listener, server.ListenerOptions{Unbudgeted: controller})
+		}
+	}
 }

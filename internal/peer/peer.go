@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -96,12 +98,41 @@ func (c *Conn) Send(ctx context.Context, request kmsg.Request) error {
 	return c.call(ctx, request, func(net.Conn) error { return nil })
 }
 
+// Watch returns when an idle connection breaks, or at once if there is none.
+// It also returns when ctx ends, and then leaves the connection as it is.
+func (c *Conn) Watch(ctx context.Context) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return
+	}
+	c.mu.Lock()
+	socket := c.socket
+	c.mu.Unlock()
+	if socket == nil {
+		return
+	}
+	interrupted := make(chan struct{})
+	spare := context.AfterFunc(ctx, func() {
+		_ = socket.SetReadDeadline(time.Unix(1, 0)) // fails only on a socket that fails the read too
+		close(interrupted)
+	})
+	_, err := socket.Read(make([]byte, 1))
+	if !spare() {
+		<-interrupted
+	}
+	if !errors.Is(err, os.ErrDeadlineExceeded) || socket.SetReadDeadline(time.Time{}) != nil {
+		c.Drop()
+	}
+}
+
 // Close drops the connection for good, which fails a call that is using it.
 func (c *Conn) Close() {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
-	c.drop()
+	c.Drop()
 }
 
 func (c *Conn) call(ctx context.Context, request kmsg.Request, then func(net.Conn) error) error {
@@ -121,7 +152,7 @@ func (c *Conn) call(ctx context.Context, request kmsg.Request, then func(net.Con
 	}
 	interrupted := !spare()
 	if err != nil || interrupted {
-		c.drop()
+		c.Drop()
 	}
 	switch {
 	case err == nil:
@@ -157,7 +188,8 @@ func (c *Conn) connect(ctx context.Context) (net.Conn, error) {
 	return socket, nil
 }
 
-func (c *Conn) drop() {
+// Drop ends the present connection, from any goroutine. The next call dials again.
+func (c *Conn) Drop() {
 	c.mu.Lock()
 	socket := c.socket
 	c.socket = nil

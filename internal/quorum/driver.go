@@ -1,213 +1,317 @@
 package quorum
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/controller"
-	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
-	"github.com/tidemark-broker/tidemark/internal/raftlog"
 )
 
 const (
-	// ticksPerSession sets the tick, which is all that wakes an idle quorum.
-	ticksPerSession = 4
-	electionTicks   = 10
-	// minSnapshotBytes keeps a small cluster from taking snapshots all the time.
-	minSnapshotBytes = 1 << 20
+	// Every wait of the driver is counted in ticks. A ticker drops those that a
+	// stall makes it miss, so a stalled node blames nobody for the silence.
+	tickInterval   = 50 * time.Millisecond
+	heartbeatTicks = 2
+	// maxStride is how many ticks a node with nobody to watch takes at once.
+	maxStride = 10
 )
+
+func ticksIn(duration time.Duration) int { return int((duration + tickInterval - 1) / tickInterval) }
 
 // driver is the state of the quorum's goroutine.
 type driver struct {
-	config  *config.Node
-	log     *zap.Logger
-	metrics *metrics
-	feed    *feed
-
-	wal     *raftlog.Log
-	raft    *raft.RawNode
-	members *pb.ConfState
-	// unsaved is the Ready that a full disk refused. Raft stands still until it is stored.
-	unsaved *raft.Ready
-	// snapshotRetryAt is the appended size at which a snapshot that failed is tried again.
-	snapshotRetryAt int64
+	*Quorum
+	raft          *raft.RawNode
+	electionTicks int
+	store         store
+	watch         watch
 
 	image       *metadata.Image // committed
+	members     *pb.ConfState
 	appliedTerm uint64
+	joined      bool
+	announced   Leader
 
 	// controller is nil unless this node leads in activeTerm.
 	controller *controller.Controller
 	activeTerm uint64
-	held       []heldAnswer // in order of index
+	// proposed is the index of the last entry from activeTerm's controller, and
+	// reconfigured that of the last which changes Raft's members.
+	proposed, reconfigured uint64
+	held                   []heldAnswer // in order of index
+
+	retiring bool
+	retired  chan struct{} // to be closed once a retiring node is not needed
 }
 
-func newDriver(options Options, wal *raftlog.Log) (*driver, error) {
-	snapshot, err := wal.Storage().Snapshot()
+func newDriver(q *Quorum) (*driver, error) {
+	raftLog, err := zap.NewStdLogAt(q.Log.Named("raft"), zap.DebugLevel)
 	if err != nil {
 		return nil, err
 	}
-	meta := snapshot.GetMetadata()
-	image, err := metadata.Empty().Advance(metadata.Update{Snapshot: &metadata.Entry{Index: meta.GetIndex(), Data: snapshot.GetData()}})
-	if err != nil {
+	state := q.feed.load()
+	d := &driver{
+		Quorum: q, electionTicks: ticksIn(q.Config.ElectionTimeout), image: state.image, members: state.members,
+		store: store{done: make(chan *job, 1)}, watch: newWatch(),
+	}
+	if d.appliedTerm, err = q.wal.Storage().Term(d.image.Index()); err != nil {
 		return nil, err
 	}
-	if err := checkQuorum(image.Quorum(), wal.Identity(), options.ClusterID); err != nil {
-		return nil, err
-	}
-	raftLog, err := zap.NewStdLogAt(options.Log.Named("raft"), zap.DebugLevel)
-	if err != nil {
-		return nil, err
-	}
-	node, err := raft.NewRawNode(&raft.Config{
-		ID: wal.Identity().RaftID, Storage: wal.Storage(), Applied: image.Index(),
-		ElectionTick: electionTicks, HeartbeatTick: 1,
+	d.raft, err = raft.NewRawNode(&raft.Config{
+		ID: q.self.RaftID, Storage: q.wal.Storage(), Applied: d.image.Index(),
+		ElectionTick: d.electionTicks, HeartbeatTick: heartbeatTicks,
 		PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
-		MaxSizePerMsg: 1 << 20, MaxInflightMsgs: 64,
+		// Heartbeats must flow while a sync takes its time.
+		AsyncStorageWrites: true,
+		MaxSizePerMsg:      batchBytes, MaxInflightMsgs: 64,
 		Logger: &raft.DefaultLogger{Logger: raftLog},
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &driver{
-		config: options.Config, log: options.Log, metrics: newMetrics(options.Metrics), feed: newFeed(image),
-		wal: wal, raft: node, members: meta.GetConfState(), image: image,
-	}, nil
+	return d, err
 }
 
-// campaign spares a sole voter the election timeout.
-func (d *driver) campaign() error {
-	if err := d.raft.Campaign(); err != nil {
-		return err
+// run returns nil when the quorum is closed, and otherwise why the node must stop.
+func (d *driver) run() (err error) {
+	if slices.Equal(d.members.GetVoters(), []uint64{d.self.RaftID}) {
+		err = d.raft.Campaign()
 	}
-	return d.settle()
-}
-
-// run returns nil when ctx ends, and otherwise why the node must stop.
-func (d *driver) run(ctx context.Context, calls <-chan call) error {
-	// A ticker drops the ticks that a stall makes it miss.
-	ticker := time.NewTicker(max(d.config.BrokerSessionTimeout/ticksPerSession, time.Millisecond))
+	stride := 1
+	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	for {
+	for err == nil {
+		if err = d.settle(); err != nil {
+			break
+		}
+		if wanted := d.stride(); wanted != stride {
+			stride = wanted
+			ticker.Reset(tickInterval * time.Duration(stride))
+		}
 		select {
-		case <-ctx.Done():
+		case <-d.life.Done():
 			return nil
 		case <-ticker.C:
-			if err := d.tick(); err != nil {
-				return err
+			for i := 0; i < stride && err == nil; i++ {
+				err = d.tick()
 			}
-		case c := <-calls:
+		case <-d.sighted:
+			err = d.reviewSightings()
+		case finished := <-d.store.done:
+			err = d.stored(finished)
+		case e := <-d.events:
+			err = e(d)
+		case c := <-d.admittedCalls():
 			d.decide(c)
-			for range len(calls) {
-				d.decide(<-calls)
+			for range len(d.calls) {
+				d.decide(<-d.calls)
 			}
-		}
-		wasFull := d.unsaved != nil
-		switch err := d.settle(); {
-		case errors.Is(err, raftlog.ErrNotStored):
-			if !wasFull {
-				d.log.Error("metadata cannot change until its disk has room", zap.Error(err))
-			}
-			d.failHeld(kafka.RequestTimedOut.Errorf("The controller's disk is full; the change will be made once it has room."))
-		case err != nil:
-			return err
-		case wasFull:
-			d.log.Info("the metadata disk has room again")
 		}
 	}
+	return err
 }
+
+// stride lets a node that is alone in its cluster wake less often.
+func (d *driver) stride() int {
+	others := func(b *metadata.Broker) bool { return b.ID != d.self.NodeID }
+	if len(d.links) > 0 || slices.ContainsFunc(d.image.Brokers(), others) {
+		return 1
+	}
+	return max(1, min(maxStride, ticksIn(d.Config.BrokerSessionTimeout)/HeartbeatsPerSession))
+}
+
+func (d *driver) tick() error {
+	d.store.retryIn = max(d.store.retryIn-1, 0)
+	if err := d.tickWatch(); err != nil {
+		return err
+	}
+	if d.isLeader() || d.mayLead() {
+		d.raft.Tick()
+	}
+	if d.controller == nil || !d.mayLead() || d.isBacklogged() {
+		return nil // heartbeats are not being taken, so silence proves nothing
+	}
+	d.suspectLostVoters()
+	entry, err := d.controller.Tick()
+	d.propose(entry)
+	return err
+}
+
+func (d *driver) isLeader() bool { return d.raft.BasicStatus().RaftState == raft.StateLeader }
+
+func (d *driver) mayLead() bool { return !d.retiring && !d.store.full }
 
 // settle does all that Raft has to do, and sends the answers which that frees.
 func (d *driver) settle() error {
-	for {
-		for d.unsaved != nil || d.raft.HasReady() {
-			if err := d.step(); err != nil {
+	for first := true; first || d.raft.HasReady(); first = false {
+		for d.raft.HasReady() {
+			if err := d.dispatch(d.raft.Ready().Messages); err != nil {
 				return err
 			}
 		}
 		if err := d.followLeadership(); err != nil {
 			return err
 		}
-		if !d.raft.HasReady() {
-			break
+		if err := d.mendVoters(); err != nil {
+			return err
 		}
+		d.stepAside()
 	}
+	d.startJob()
 	d.release()
-	if d.snapshotIsDue() {
-		return d.compact()
-	}
 	return nil
 }
 
-// step stores and applies one Ready. A sole voter's holds no message to send.
-func (d *driver) step() error {
-	if d.unsaved == nil {
-		d.unsaved = new(d.raft.Ready())
-	}
-	ready, began := *d.unsaved, time.Now()
-	if err := d.wal.Save(ready); err != nil {
-		return err
-	}
-	d.unsaved = nil
-	if ready.MustSync {
-		d.metrics.syncSeconds.Observe(time.Since(began).Seconds())
-	}
-	for _, entry := range ready.CommittedEntries {
-		if err := d.apply(entry); err != nil {
+// dispatch takes each of Raft's messages where it belongs.
+func (d *driver) dispatch(messages []*pb.Message) error {
+	for _, m := range messages {
+		var err error
+		switch m.GetTo() {
+		case raft.LocalAppendThread:
+			d.store.queue = append(d.store.queue, m)
+		case raft.LocalApplyThread:
+			if err = d.apply(m.GetEntries()); err == nil {
+				err = d.dispatch(m.GetResponses())
+			}
+		case d.self.RaftID:
+			_ = d.raft.Step(m) // refused only if this node has left the quorum since
+		default:
+			d.send(m)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	d.raft.Advance(ready)
 	return nil
 }
 
-func (d *driver) apply(committed *pb.Entry) error {
-	if committed.GetType() != pb.EntryNormal {
-		return fmt.Errorf("metadata entry %d changes the voters: %w", committed.GetIndex(), metadata.ErrTooNew)
+func (d *driver) send(m *pb.Message) {
+	if l := d.linkTo(m.GetTo()); l != nil && len(l.outbox) < cap(l.outbox) {
+		l.outbox <- m
+	} else {
+		d.undelivered(m.GetTo())
 	}
-	entry := metadata.Entry{Index: committed.GetIndex(), Data: committed.GetData()}
-	image, err := d.image.Advance(metadata.Update{Entries: []metadata.Entry{entry}})
-	if err != nil {
-		return err
-	}
-	if d.controller != nil { // what is replayed at start is not news
-		logChanges(d.log, d.image, image)
-	}
-	d.image, d.appliedTerm = image, committed.GetTerm()
-	d.feed.add(entry)
-	return nil
 }
 
-// snapshotIsDue keeps replay about as cheap as loading the snapshot.
-func (d *driver) snapshotIsDue() bool {
-	snapshot, appended := d.wal.Sizes()
-	limit := min(d.config.MetadataBytesBetweenSnapshots, max(snapshot, minSnapshotBytes))
-	return appended >= max(limit, d.snapshotRetryAt, 1)
+func (d *driver) undelivered(to uint64) {
+	d.raft.ReportUnreachable(to)
+	d.raft.ReportSnapshot(to, raft.SnapshotFailure)
 }
 
-// compact takes a snapshot. Doing without one is no reason to stop.
-func (d *driver) compact() error {
-	if first, err := d.wal.Storage().FirstIndex(); err != nil || d.image.Index() < first {
-		return err // nothing has committed since the last
-	}
-	err := d.wal.Compact(d.image.Index(), d.members, d.image.Snapshot().Data)
-	switch {
-	case errors.Is(err, raftlog.ErrNotStored):
-		d.log.Warn("could not take a metadata snapshot", zap.Error(err))
-		_, appended := d.wal.Sizes()
-		d.snapshotRetryAt = appended + minSnapshotBytes
-	case err != nil:
-		return err
+// receive takes a message from another voter.
+func (d *driver) receive(from *Caller, m *pb.Message) error {
+	d.heard(from, m)
+	switch m.GetType() {
+	case pb.MsgAppResp, pb.MsgHeartbeatResp, pb.MsgVoteResp, pb.MsgPreVoteResp:
+	case pb.MsgHeartbeat:
+		// A leader names only what this node has vouched for.
+		if last, _ := d.wal.Storage().LastIndex(); m.GetCommit() > last && m.GetTerm() >= d.raft.BasicStatus().GetTerm() {
+			return fmt.Errorf("%s ends at entry %d, but this node once stored entry %d; remove %s, and the node will get the metadata from the others",
+				d.wal.Path(), last, m.GetCommit(), d.Dir)
+		}
+	case pb.MsgApp, pb.MsgSnap, pb.MsgVote, pb.MsgPreVote:
+		if d.store.full || len(d.store.queue) >= maxQueuedWrites {
+			return nil
+		}
+	case pb.MsgTimeoutNow:
+		if !d.mayLead() {
+			return nil
+		}
 	default:
-		d.snapshotRetryAt = 0
-		d.metrics.snapshots.Inc()
+		return nil // no voter sends it
+	}
+	_ = d.raft.Step(m) // refused only if it answers for a voter that has been removed
+	return nil
+}
+
+// unpackEntry gives an entry's metadata records. A change of Raft's members has some too.
+func unpackEntry(stored *pb.Entry) (metadata.Entry, *pb.ConfChange, error) {
+	entry := metadata.Entry{Index: stored.GetIndex(), Data: stored.GetData()}
+	if stored.GetType() == pb.EntryNormal {
+		return entry, nil, nil
+	}
+	change := new(pb.ConfChange)
+	if stored.GetType() != pb.EntryConfChange || proto.Unmarshal(stored.GetData(), change) != nil {
+		return entry, nil, fmt.Errorf("metadata entry %d: %w", entry.Index, metadata.ErrTooNew)
+	}
+	entry.Data = change.GetContext()
+	return entry, change, nil
+}
+
+func (d *driver) apply(committed []*pb.Entry) error {
+	for _, stored := range committed {
+		entry, change, err := unpackEntry(stored)
+		var image *metadata.Image
+		if err == nil {
+			image, err = d.image.Advance(metadata.Update{Entries: []metadata.Entry{entry}})
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", d.wal.Path(), err)
+		}
+		if change != nil {
+			// A new member can start only from a snapshot that lists it.
+			d.members, d.store.wantsSnapshot = d.raft.ApplyConfChange(change), true
+		}
+		if d.controller != nil { // the active controller speaks for the quorum
+			logChanges(d.Log, d.image, image)
+		}
+		d.image, d.appliedTerm = image, stored.GetTerm()
+		d.feed.add(entry)
 	}
 	return nil
+}
+
+// install takes over the state in a snapshot from the leader.
+func (d *driver) install(snapshot *pb.Snapshot) error {
+	meta := snapshot.GetMetadata()
+	d.Log.Info("caught up from a metadata snapshot", zap.Uint64("from", d.image.Index()), zap.Uint64("to", meta.GetIndex()))
+	image, err := imageOf(snapshot)
+	if err != nil {
+		return fmt.Errorf("%s: %w", d.wal.Path(), err)
+	}
+	d.image, d.members, d.appliedTerm = image, meta.GetConfState(), meta.GetTerm()
+	d.feed.forget()
+	return nil
+}
+
+// leader is none until this node knows where to find it.
+func (d *driver) leader() Leader {
+	status := d.raft.BasicStatus()
+	if status.RaftState == raft.StateLeader {
+		return Leader{NodeID: d.self.NodeID, Term: status.GetTerm(), Session: d.Config.BrokerSessionTimeout}
+	}
+	if l := d.linkTo(status.Lead); l != nil {
+		s := l.last.Load()
+		return Leader{NodeID: s.NodeID, Address: l.Address, Term: status.GetTerm(), Session: s.Session}
+	}
+	return Leader{}
+}
+
+// release publishes the committed image, and then the answers that rest on it.
+func (d *driver) release() {
+	now := standing{image: d.image, members: d.members, leader: d.leader(), leading: d.isLeader()}
+	if now.leader != (Leader{}) {
+		if now.leader != d.announced && len(d.links) > 0 {
+			d.Log.Info("the metadata quorum has a leader", zap.Int32("node", now.leader.NodeID), zap.Uint64("term", now.leader.Term))
+		}
+		d.announced = now.leader
+		d.joined = d.joined || d.appliedTerm == now.leader.Term && slices.Contains(d.members.GetVoters(), d.self.RaftID)
+	}
+	now.joined = d.joined
+	if d.controller != nil {
+		d.controller.Committed(d.image)
+		now.appliedByAll = d.controller.AppliedByAll()
+	}
+	if d.feed.publish(now) {
+		d.metrics.observe(now, d.controller != nil)
+	}
+	n := 0
+	for ; n < len(d.held) && d.held[n].index <= d.image.Index(); n++ {
+		d.held[n].reply <- d.held[n].answer
+	}
+	d.held = slices.Delete(d.held, 0, n)
 }

@@ -2,6 +2,9 @@ package quorum
 
 import (
 	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
@@ -12,6 +15,16 @@ const (
 	maxRecentBytes   = 4 << 20
 )
 
+// Leader is the node that leads the quorum in one term. The zero value is none.
+type Leader struct {
+	NodeID int32
+	// Address is empty when it is this node.
+	Address string
+	Term    uint64
+	// Session is how long it lets a broker stay silent.
+	Session time.Duration
+}
+
 // feed shows committed state to other goroutines. Only the driver publishes.
 type feed struct {
 	state atomic.Pointer[feedState]
@@ -20,20 +33,32 @@ type feed struct {
 	recentBytes int
 }
 
-// feedState never changes once published.
-type feedState struct {
-	image *metadata.Image
-	// recent ends with the entry that made image.
-	recent       []metadata.Entry
+// standing is this node's place in the quorum.
+type standing struct {
+	image        *metadata.Image
+	members      *pb.ConfState
 	appliedByAll uint64
-	replaced     chan struct{}
+	leader       Leader
+	leading      bool
+	// joined is set for good once the node has been a voter that is level with a leader.
+	joined bool
 }
 
-func newFeed(image *metadata.Image) *feed {
+// feedState never changes once published.
+type feedState struct {
+	standing
+	// recent ends with the entry that made image.
+	recent   []metadata.Entry
+	replaced chan struct{}
+}
+
+func newFeed() *feed {
 	f := new(feed)
-	f.state.Store(&feedState{image: image, replaced: make(chan struct{})})
+	f.state.Store(&feedState{standing: standing{image: metadata.Empty()}, replaced: make(chan struct{})})
 	return f
 }
+
+func (f *feed) load() *feedState { return f.state.Load() }
 
 // add keeps an entry for the next publish.
 func (f *feed) add(entry metadata.Entry) {
@@ -45,14 +70,21 @@ func (f *feed) add(entry metadata.Entry) {
 	}
 }
 
-func (f *feed) publish(image *metadata.Image, appliedByAll uint64) {
-	old := f.state.Load()
-	if old.image == image && old.appliedByAll == appliedByAll {
-		return
+// forget is for an image that the recent entries do not lead to.
+func (f *feed) forget() { f.recent, f.recentBytes = nil, 0 }
+
+// publish reports whether anything had changed.
+func (f *feed) publish(now standing) bool {
+	old := f.load()
+	if old.standing == now {
+		return false
 	}
-	f.state.Store(&feedState{image, f.recent, appliedByAll, make(chan struct{})})
+	f.state.Store(&feedState{now, f.recent, make(chan struct{})})
 	close(old.replaced)
+	return true
 }
+
+func (s *feedState) isLed() bool { return s.leader != Leader{} }
 
 func (s *feedState) since(index uint64) metadata.Update {
 	if missing, kept := s.image.Index()-index, uint64(len(s.recent)); missing <= kept {

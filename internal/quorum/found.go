@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -9,8 +11,10 @@ import (
 	mathrand "math/rand/v2"
 	"slices"
 
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-broker/tidemark/internal/controller"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -18,51 +22,157 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/raftlog"
 )
 
-func openLog(options Options) (*raftlog.Log, error) {
-	log, err := raftlog.Open(options.Disk, options.Dir, options.Config.ID)
-	if errors.Is(err, fs.ErrNotExist) {
-		return found(options)
+// randomID avoids 0 and the two highest numbers, which Raft reserves.
+func randomID() uint64 { return 1 + mathrand.Uint64N(math.MaxInt64) }
+
+// openLog settles this node's Raft id. It leaves q.wal nil unless the node has a quorum.
+func (q *Quorum) openLog() error {
+	wal, err := raftlog.Open(q.Disk, q.Dir, q.Config.ID)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		q.self.RaftID = randomID()
+		if len(q.links) == 0 || q.HasPartitions {
+			return nil // no founder will count on this id
+		}
+		if wal, err = raftlog.Create(q.Disk, q.Dir, q.identity(), nil); err != nil {
+			return err
+		}
+	case err != nil:
+		return err
+	case wal.TornBytes() > 0:
+		q.Log.Warn("cut an unfinished write from the end of the metadata log",
+			zap.String("path", wal.Path()), zap.Int64("bytes", wal.TornBytes()))
 	}
-	if err == nil && log.TornBytes() > 0 {
-		options.Log.Warn("cut an unfinished write from the end of the metadata log",
-			zap.String("path", log.Path()), zap.Int64("bytes", log.TornBytes()))
+	q.self.RaftID = wal.Identity().RaftID
+	if wal.IsBlank() {
+		return wal.Close()
 	}
-	return log, err
+	q.wal = wal
+	return nil
 }
 
-// found stores the snapshot that a cluster starts from. Every voter has to be
-// known as blank first, and a sole voter knows that of itself.
-func found(options Options) (*raftlog.Log, error) {
-	// Raft reserves 0 and the two highest ids.
-	self := raftlog.Identity{NodeID: options.Config.ID, RaftID: 1 + mathrand.Uint64N(math.MaxInt64)}
-	quorum := metadata.Quorum{ClusterID: options.ClusterID, Voters: []metadata.Voter{metadata.Voter(self)}}
+func (q *Quorum) identity() raftlog.Identity {
+	return raftlog.Identity{NodeID: q.self.NodeID, RaftID: q.self.RaftID}
+}
+
+// awaitQuorum returns once a node without Raft state has some.
+func (q *Quorum) awaitQuorum(ctx context.Context) error {
+	for q.wal == nil {
+		select {
+		case <-q.sighted:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := q.seekQuorum(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// seekQuorum adopts the quorum that the other voters have, or founds one if
+// that falls to this node. It does nothing while it is too early for either.
+func (q *Quorum) seekQuorum() error {
+	if err := q.checkRivals(false); err != nil {
+		return err
+	}
+	var others []*sighting
+	var objection error
+	exists, listed, everyone := false, len(q.links) == 0, true
+	for _, l := range q.links {
+		s := l.last.Load()
+		if s.err != nil || s.process == q.self {
+			listed, everyone = listed || q.isSelf(l), everyone && q.isSelf(l)
+			continue
+		}
+		err := s.Disagreement(q.Config, q.ClusterID, l.Voter)
+		switch {
+		case err != nil && s.hasQuorum():
+			return err
+		case len(s.snapshot) > 0:
+			return q.adopt(s)
+		}
+		others, objection, exists = append(others, s), cmp.Or(objection, err), exists || s.hasQuorum()
+	}
+	switch {
+	case everyone && !listed:
+		return fmt.Errorf("none of %s=%s leads to this node; list every controller there", q.Config.VotersKey(), spellVoters(q.Config.Voters))
+	case exists:
+		return nil // its leader will make room for this node
+	case objection != nil || !everyone:
+		return objection // silence never counts as blank
+	}
+	return q.found(others)
+}
+
+// adopt starts from another voter's snapshot. That is safe, as all of it has
+// committed and this Raft id has never voted or vouched for an entry.
+func (q *Quorum) adopt(s *sighting) (err error) {
+	snapshot := new(pb.Snapshot)
+	if err := proto.Unmarshal(s.snapshot, snapshot); err != nil || raft.IsEmptySnap(snapshot) {
+		return fmt.Errorf("the snapshot of node %d: %w", s.NodeID, errMalformed)
+	}
+	q.wal, err = raftlog.Create(q.Disk, q.Dir, q.identity(), snapshot)
+	return err
+}
+
+// found stores the snapshot that a cluster starts from, if this node has the
+// lowest id. It is given every other voter, none of which has Raft state.
+func (q *Quorum) found(others []*sighting) error {
+	quorum := metadata.Quorum{ClusterID: q.ClusterID, Voters: []metadata.Voter{metadata.Voter(q.identity())}}
+	if q.HasPartitions {
+		return fmt.Errorf("this node holds partitions of cluster %q, but no controller has that cluster's metadata; restore %s, or empty log.dirs", q.ClusterID, q.Dir)
+	}
+	for _, s := range others {
+		switch id := s.Quorum.ClusterID; {
+		case indexOfNode(quorum, s.NodeID) >= 0:
+			return fmt.Errorf("two of %s=%s lead to a node with node.id %d; list each controller once, and give each its own id",
+				q.Config.VotersKey(), spellVoters(q.Config.Voters), s.NodeID)
+		case s.HasPartitions, s.NodeID < q.self.NodeID, id != "" && quorum.ClusterID != "" && id != quorum.ClusterID:
+			return nil // it is for that node to found, or to object
+		}
+		quorum.ClusterID = cmp.Or(quorum.ClusterID, s.Quorum.ClusterID)
+		quorum.Voters = append(quorum.Voters, metadata.Voter{NodeID: s.NodeID, RaftID: s.RaftID})
+	}
+	slices.SortFunc(quorum.Voters, func(a, b metadata.Voter) int { return cmp.Compare(a.NodeID, b.NodeID) })
+
 	var err error
 	if quorum.ID, err = kafka.NewUUID(rand.Reader); err != nil {
-		return nil, err
+		return err
 	}
 	if quorum.ClusterID == "" {
 		id, err := kafka.NewUUID(rand.Reader)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		quorum.ClusterID = id.String()
 	}
-	image, err := controller.Found(controllerSettings(options.Config), quorum)
+	image, err := controller.Found(controllerSettings(q.Config), quorum)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	meta := &pb.SnapshotMetadata{Index: new(image.Index()), Term: new(uint64(1)), ConfState: &pb.ConfState{Voters: []uint64{self.RaftID}}}
-	return raftlog.Create(options.Disk, options.Dir, self, &pb.Snapshot{Metadata: meta, Data: image.Snapshot().Data})
+	if q.wal, err = raftlog.Create(q.Disk, q.Dir, q.identity(), firstSnapshot(image, 1)); err == nil && len(others) > 0 {
+		q.Log.Info("founded the cluster", zap.String("cluster", quorum.ClusterID), zap.String("voters", spellVoters(recordedVoters(quorum))))
+	}
+	return err
 }
 
-// checkQuorum refuses a log that this node, as configured, must not drive.
-func checkQuorum(stored metadata.Quorum, self raftlog.Identity, clusterID string) error {
-	if !slices.Equal(stored.Voters, []metadata.Voter{metadata.Voter(self)}) {
-		return fmt.Errorf("it belongs to a quorum of %d voters, and this node can only be a cluster's sole voter", len(stored.Voters))
+// firstSnapshot starts a quorum in which all of the image's voters that have a Raft id vote.
+func firstSnapshot(image *metadata.Image, term uint64) *pb.Snapshot {
+	members := new(pb.ConfState)
+	for _, voter := range image.Quorum().Voters {
+		if voter.RaftID != raft.None {
+			members.Voters = append(members.Voters, voter.RaftID)
+		}
 	}
-	if clusterID != "" && clusterID != stored.ClusterID {
-		return fmt.Errorf("it belongs to cluster %q, but the node's settings or data directories say %q; correct them or use another directory",
-			stored.ClusterID, clusterID)
+	return &pb.Snapshot{
+		Metadata: &pb.SnapshotMetadata{Index: new(image.Index()), Term: &term, ConfState: members},
+		Data:     image.Snapshot().Data,
 	}
-	return nil
+}
+
+func imageOf(snapshot *pb.Snapshot) (*metadata.Image, error) {
+	return metadata.Empty().Advance(metadata.Update{
+		Snapshot: &metadata.Entry{Index: snapshot.GetMetadata().GetIndex(), Data: snapshot.GetData()},
+	})
 }

@@ -3,8 +3,11 @@ package quorum
 import (
 	"crypto/rand"
 	"slices"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
@@ -13,16 +16,30 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
+const (
+	// shortSession is what a live broker needs to reconnect on a busy machine.
+	shortSession = 300 * time.Millisecond
+	// recoveryWait is how long a longest-log election waits for the less likely replicas.
+	recoveryWait = 5 * time.Second
+	// maxHeldAnswers is where the controller stops deciding until more commits.
+	maxHeldAnswers = 4096
+)
+
 // heldAnswer waits for its index to commit.
 type heldAnswer struct {
 	answer
 	reply chan<- answer
+	// proposed is set if the decision made an entry, which may outlive this controller.
+	proposed bool
 }
 
 func controllerSettings(node *config.Node) controller.Settings {
+	session := ticksIn(node.BrokerSessionTimeout)
 	return controller.Settings{
 		NumPartitions: node.NumPartitions, ReplicationFactor: node.DefaultReplicationFactor,
-		MinInsyncReplicas: node.MinInsyncReplicas, DeleteTopics: node.DeleteTopics, SessionTicks: ticksPerSession,
+		MinInsyncReplicas: node.MinInsyncReplicas, DeleteTopics: node.DeleteTopics, UncleanElections: node.UncleanElections,
+		SessionTicks: session, ShortSessionTicks: min(session, ticksIn(shortSession)),
+		PreferredCheckTicks: ticksIn(node.PreferredLeaderInterval), RecoveryWaitTicks: ticksIn(recoveryWait),
 	}
 }
 
@@ -32,87 +49,129 @@ func controllerSettings(node *config.Node) controller.Settings {
 func (d *driver) followLeadership() error {
 	status := d.raft.BasicStatus()
 	leading, term := status.RaftState == raft.StateLeader, status.GetTerm()
+	if term != d.activeTerm {
+		d.proposed, d.reconfigured = 0, 0
+	}
 	if d.controller != nil && (!leading || term != d.activeTerm) {
 		d.resign()
 	}
-	last, err := d.wal.Storage().LastIndex()
-	if err != nil || d.controller != nil || !leading || d.appliedTerm != term || d.image.Index() != last {
-		return err
+	if d.controller != nil || !leading || d.appliedTerm != term || d.image.Index() < d.proposed || !d.mayDecide() {
+		return nil
 	}
-	active, entry, err := controller.Activate(controllerSettings(d.config), d.image, rand.Reader)
+	active, entry, err := controller.Activate(controllerSettings(d.Config), d.image, rand.Reader)
 	if err != nil {
 		return err
 	}
 	d.controller, d.activeTerm = active, term
+	clear(d.watch.brokers)
+	d.suspectLostVoters()
 	d.propose(entry)
 	return nil
+}
+
+// mayDecide is false while the node leads only until it has found a successor.
+func (d *driver) mayDecide() bool {
+	return d.mayLead() && d.raft.BasicStatus().LeadTransferee == raft.None
 }
 
 // resign drops the working image, whose entries another leader may overwrite.
 func (d *driver) resign() {
 	d.controller = nil
-	d.failHeld(kafka.NotController)
+	d.failHeld()
+}
+
+func (d *driver) failHeld() {
+	for _, h := range d.held {
+		if h.proposed {
+			h.reply <- answer{err: ErrUndecided}
+		} else {
+			h.reply <- answer{err: kafka.NotController}
+		}
+	}
+	d.held = nil
 }
 
 func (d *driver) propose(entry *metadata.Entry) {
-	if entry == nil {
+	d.reportEvents(d.controller.Events())
+	if entry != nil {
+		d.noteProposal(entry, d.raft.Propose(entry.Data))
+	}
+}
+
+func (d *driver) noteProposal(entry *metadata.Entry, err error) {
+	if err != nil {
+		d.Log.Warn("the controller resigns because Raft refused an entry", zap.Error(err))
+		d.resign()
 		return
 	}
-	if err := d.raft.Propose(entry.Data); err != nil {
-		d.log.Warn("the controller resigns because Raft refused an entry", zap.Error(err))
-		d.resign()
+	d.proposed = entry.Index
+}
+
+func (d *driver) isBacklogged() bool {
+	return len(d.held) >= maxHeldAnswers || len(d.store.queue) >= maxQueuedWrites
+}
+
+// admittedCalls is nil while calls are better off waiting than refused, as in
+// the moment between winning an election and becoming active.
+func (d *driver) admittedCalls() <-chan call {
+	if d.isLeader() && d.mayDecide() && (d.controller == nil || d.isBacklogged()) {
+		return nil
 	}
+	return d.calls
 }
 
 func (d *driver) decide(c call) {
 	switch {
 	case c.ctx.Err() != nil: // nobody is waiting
-	case d.controller == nil:
-		c.reply <- answer{err: kafka.NotController}
-	case d.unsaved != nil:
+		return
+	case d.store.full && len(d.links) == 0:
 		c.reply <- answer{err: kafka.StorageError.Errorf("The controller's disk is full.")}
-	default:
-		response, entry, err := d.controller.Handle(c.request)
-		if kafka.CodeOf(err) == kafka.UnknownServerError {
-			d.log.Error("the controller could not decide on a request", zap.Int16("api", c.request.Key()), zap.Error(err))
-		}
-		d.held = append(d.held, heldAnswer{answer{response, d.controller.Image().Index(), err}, c.reply})
-		d.propose(entry)
+		return
+	case d.controller == nil || !d.mayDecide():
+		c.reply <- answer{err: kafka.NotController}
+		return
 	}
-}
-
-func (d *driver) tick() error {
-	if d.unsaved != nil {
-		return nil // heartbeats are being refused, so silence proves nothing
+	if request, ok := c.request.(*kmsg.DescribeQuorumRequest); ok {
+		c.reply <- answer{response: d.describe(request)}
+		return
 	}
-	d.raft.Tick()
-	if d.controller == nil {
-		return nil
+	response, entry, err := d.controller.Handle(c.request)
+	if kafka.CodeOf(err) == kafka.UnknownServerError {
+		d.Log.Error("the controller could not decide on a request", zap.Int16("api", c.request.Key()), zap.Error(err))
 	}
-	entry, err := d.controller.Tick()
+	d.noteBroker(c)
+	d.held = append(d.held, heldAnswer{answer{response, d.controller.Image().Index(), err}, c.reply, entry != nil})
 	d.propose(entry)
-	return err
 }
 
-// release publishes the committed image, and then the answers that rest on it.
-func (d *driver) release() {
-	var appliedByAll uint64
-	if d.controller != nil {
-		d.controller.Committed(d.image)
-		appliedByAll = d.controller.AppliedByAll()
+// stepAside passes on the lead of a node that is retiring or has a full disk.
+func (d *driver) stepAside() {
+	if d.mayLead() {
+		return
 	}
-	d.feed.publish(d.image, appliedByAll)
-	d.metrics.observe(d.image, d.controller != nil)
-	n := 0
-	for ; n < len(d.held) && d.held[n].index <= d.image.Index(); n++ {
-		d.held[n].reply <- d.held[n].answer
+	status := d.raft.BasicStatus()
+	needed := status.Lead == raft.None && d.announced.NodeID == d.self.NodeID // its successor may lack its vote
+	if status.RaftState == raft.StateLeader {
+		heir := d.heir()
+		// Decisions that are under way get their answers first.
+		if heir != raft.None && status.LeadTransferee == raft.None && len(d.held) == 0 {
+			d.raft.TransferLeader(heir)
+		}
+		needed = heir != raft.None || len(d.held) > 0
 	}
-	d.held = slices.Delete(d.held, 0, n)
+	if d.retired != nil && !needed {
+		close(d.retired)
+		d.retired = nil
+	}
 }
 
-func (d *driver) failHeld(err error) {
-	for _, h := range d.held {
-		h.reply <- answer{err: err}
-	}
-	d.held = nil
+// heir is the live voter with the longest log, or none.
+func (d *driver) heir() (heir uint64) {
+	var longest uint64
+	d.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		if id != d.self.RaftID && slices.Contains(d.members.GetVoters(), id) && !d.isLost(id) && progress.Match > longest {
+			heir, longest = id, progress.Match
+		}
+	})
+	return heir
 }

@@ -1,15 +1,18 @@
 // Package quorum orders the cluster's metadata with Raft, and runs the
 // controller on top of it while this node is Raft's leader.
 //
-// One goroutine owns Raft, its log and the controller. No answer leaves it,
-// a refusal neither, before everything that the decision saw has committed.
-// Brokers follow the committed entries by long poll.
+// One goroutine, the driver, owns Raft and the controller, and waits for neither
+// disk nor network. No answer leaves it, a refusal neither, before everything
+// that the decision saw has committed. Brokers follow the committed entries by
+// long poll.
 package quorum
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,50 +22,80 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/raftlog"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 const (
-	// maxQueuedCalls also bounds how many requests share one sync.
-	maxQueuedCalls = 256
+	// HeartbeatsPerSession lets a few heartbeats be lost or late without harm.
+	HeartbeatsPerSession = 4
+	// FollowWait is the longest that Follow waits.
+	FollowWait = 2 * time.Second
+
+	maxQueuedCalls  = 256
+	maxQueuedEvents = 256
 	// slowBrokerWait is how long a broker that lags can hold up an admin write.
 	slowBrokerWait = 500 * time.Millisecond
 )
 
-// ErrClosed is the answer of a quorum that has been closed or has failed.
-var ErrClosed = kafka.NotController.Errorf("The controller has stopped.")
+// ErrUndecided ends a request that a controller may have acted on.
+var ErrUndecided = kafka.RequestTimedOut.Errorf("The controller did not finish the request; the change may still take effect.")
 
 // Options say where a quorum's state lives and whom it reports to.
 type Options struct {
 	Disk vfs.FS
 	// Dir is made if need be; its parent must exist.
 	Dir    string
+	Dial   peer.Dial
 	Config *config.Node
 	// ClusterID is the id that the node expects. If empty, any is accepted,
 	// and a new cluster gets a random one.
 	ClusterID string
-	Log       *zap.Logger
-	Metrics   prometheus.Registerer
+	// HasPartitions keeps a node without Raft state from counting as blank.
+	HasPartitions bool
+	Log           *zap.Logger
+	Metrics       prometheus.Registerer
 	// Fatal is called once if the quorum cannot go on after Open.
 	Fatal func(error)
 }
 
 // Quorum is this node's voter. Its methods are safe for concurrent use.
 type Quorum struct {
-	clusterID string
-	calls     chan call
-	feed      *feed
-	stop      context.CancelFunc
-	// stopped is closed when the driver has ended and closeErr is set.
-	stopped  chan struct{}
+	Options
+	self    process
+	began   time.Time
+	links   []*link // none for a sole voter
+	metrics *metrics
+	feed    *feed
+	// wal is set before feed shows an image, and does not change afterwards.
+	wal *raftlog.Log
+	// adrift is set while the node has been without its quorum for more than a moment.
+	adrift atomic.Bool
+
+	calls   chan call
+	events  chan event
+	sighted chan struct{} // signalled after each probe
+
+	// life ends with Close or a failure.
+	life     context.Context
+	end      context.CancelFunc
+	workers  sync.WaitGroup
 	closeErr error
 }
+
+// event runs on the driver. An error stops the node.
+type event func(*driver) error
 
 // call is a request on its way to the controller.
 type call struct {
 	ctx     context.Context
 	request kmsg.Request
-	reply   chan<- answer // has room, so the driver never waits for a caller
+	// caller is nil for a request from this process.
+	caller   *Caller
+	sequence uint64
+	reply    chan<- answer // has room, so the driver never waits for a caller
 }
 
 type answer struct {
@@ -72,75 +105,180 @@ type answer struct {
 	err   error
 }
 
-// Open recovers the node's metadata log, or founds a cluster if there is none.
-// The node is the only voter, so it is the active controller when Open returns.
+// Open recovers the node's metadata log, and founds a cluster if there is none
+// and the node is the sole voter. Nothing runs until Start.
 func Open(options Options) (*Quorum, error) {
-	log, err := openLog(options)
+	q := &Quorum{
+		Options: options, self: process{NodeID: options.Config.ID, Incarnation: randomID()}, began: time.Now(),
+		metrics: newMetrics(options.Metrics), feed: newFeed(),
+		calls: make(chan call, maxQueuedCalls), events: make(chan event, maxQueuedEvents), sighted: make(chan struct{}, 1),
+	}
+	if voters := options.Config.Voters; len(voters) > 1 {
+		for _, voter := range voters {
+			q.links = append(q.links, q.newLink(voter))
+		}
+	}
+	err := q.openLog()
+	if err == nil && q.wal == nil && len(q.links) == 0 {
+		err = q.found(nil)
+	}
+	if err == nil && q.wal != nil {
+		if err = q.loadSnapshot(); err != nil {
+			err = errors.Join(err, q.wal.Close())
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDriver(options, log)
-	if err == nil {
-		err = d.campaign()
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", log.Path(), err), log.Close())
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	q := &Quorum{
-		clusterID: d.image.ClusterID(), calls: make(chan call, maxQueuedCalls),
-		feed: d.feed, stop: stop, stopped: make(chan struct{}),
-	}
-	go func() {
-		defer close(q.stopped)
-		if err := d.run(ctx, q.calls); err != nil {
-			options.Fatal(fmt.Errorf("%s: %w", log.Path(), err))
-		} else if _, appended := log.Sizes(); appended > 0 {
-			// The next start then has nothing to replay, and no tail that could pass for torn.
-			q.closeErr = d.compact()
-		}
-		q.closeErr = errors.Join(q.closeErr, log.Close())
-	}()
+	q.life, q.end = context.WithCancel(context.Background())
 	return q, nil
 }
 
-// ClusterID is the id that the cluster was founded with.
-func (q *Quorum) ClusterID() string { return q.clusterID }
+// loadSnapshot publishes the image that the log starts from.
+func (q *Quorum) loadSnapshot() error {
+	snapshot, err := q.wal.Storage().Snapshot()
+	if err != nil {
+		return err
+	}
+	image, err := imageOf(snapshot)
+	if err == nil {
+		err = q.checkStored(image.Quorum())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", q.wal.Path(), err)
+	}
+	q.feed.publish(standing{image: image, members: snapshot.GetMetadata().GetConfState()})
+	return nil
+}
 
-// Close stops the quorum. Requests that are waiting end with ErrClosed.
+// Start sets the voter to work, and returns at once.
+func (q *Quorum) Start() {
+	for _, l := range q.links {
+		q.workers.Go(func() { q.probe(q.life, l) })
+		q.workers.Go(func() { q.transmit(q.life, l) })
+	}
+	if len(q.links) > 0 {
+		q.workers.Go(q.reportWaiting)
+	}
+	q.workers.Go(func() {
+		defer q.end()
+		if err := q.run(); err != nil && !errors.Is(err, context.Canceled) {
+			q.Fatal(err)
+		}
+	})
+}
+
+func (q *Quorum) run() error {
+	if q.wal == nil {
+		if err := q.awaitQuorum(q.life); err != nil {
+			return err
+		}
+		if err := q.loadSnapshot(); err != nil {
+			return err
+		}
+	}
+	d, err := newDriver(q)
+	if err != nil {
+		return err
+	}
+	err = d.run()
+	q.closeErr = d.finish(err == nil)
+	return err
+}
+
+// Close stops the quorum. Requests that are waiting end with ErrUndecided.
 func (q *Quorum) Close() error {
-	q.stop()
-	<-q.stopped
-	return q.closeErr
+	q.end()
+	q.workers.Wait()
+	if q.wal == nil {
+		return nil
+	}
+	return errors.Join(q.closeErr, q.wal.Close())
+}
+
+// Known returns the quorum that the node belongs to. Before it belongs to any,
+// that has only the cluster id which the node expects.
+func (q *Quorum) Known() metadata.Quorum {
+	if image := q.feed.load().image; image.Index() > 0 {
+		return image.Quorum()
+	}
+	return metadata.Quorum{ClusterID: q.ClusterID}
+}
+
+// Join waits until this node is a voter that has caught up with a leader.
+func (q *Quorum) Join(ctx context.Context) error {
+	_, err := q.await(ctx, func(s *feedState) bool { return s.joined })
+	return err
+}
+
+// AwaitLeader waits until the node knows a leader other than the given one.
+func (q *Quorum) AwaitLeader(ctx context.Context, known Leader) (Leader, error) {
+	state, err := q.await(ctx, func(s *feedState) bool { return s.isLed() && s.leader != known })
+	if err != nil {
+		return Leader{}, err
+	}
+	return state.leader, nil
+}
+
+// Retire ends this node's work as a controller for good. If it leads, it waits
+// for another voter to take over, while there is one that could and ctx lasts.
+func (q *Quorum) Retire(ctx context.Context) {
+	if !q.feed.load().joined {
+		return
+	}
+	done := make(chan struct{})
+	q.post(ctx, func(d *driver) error { d.retiring, d.retired = true, done; return nil })
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-q.life.Done():
+	}
+}
+
+func (q *Quorum) post(ctx context.Context, e event) {
+	select {
+	case q.events <- e:
+	case <-ctx.Done():
+	case <-q.life.Done():
+	}
 }
 
 // Request has the controller decide on a request, and returns the response with
 // the index of a committed image that shows its outcome. An admin request also
 // waits briefly for the live brokers to apply that image.
 //
-// After an error the change may still take effect, and the controller may still
-// be reading the request, so the caller must not modify it.
+// kafka.NotController promises that nothing was done. After ErrUndecided the
+// controller may still be reading the request, so the caller must not modify it.
 func (q *Quorum) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error) {
+	return q.submit(call{ctx: ctx, request: request})
+}
+
+func (q *Quorum) submit(c call) (kmsg.Response, uint64, error) {
+	if !q.feed.load().leading || q.life.Err() != nil {
+		return nil, 0, kafka.NotController
+	}
 	reply := make(chan answer, 1)
+	c.reply = reply
 	for calls := q.calls; ; calls = nil {
 		select {
-		case calls <- call{ctx, request, reply}:
+		case calls <- c:
 		case a := <-reply:
-			if a.err == nil && isAdmin(request) {
-				q.awaitBrokers(ctx, a.index)
+			if a.err == nil && isAdminWrite(c.request) {
+				q.awaitBrokers(c.ctx, a.index)
 			}
 			return a.response, a.index, a.err
-		case <-ctx.Done():
-			return nil, 0, ctx.Err()
-		case <-q.stopped:
-			return nil, 0, ErrClosed
+		case <-c.ctx.Done():
+			return nil, 0, ErrUndecided
+		case <-q.life.Done():
+			return nil, 0, ErrUndecided
 		}
 	}
 }
 
-func isAdmin(request kmsg.Request) bool {
+func isAdminWrite(request kmsg.Request) bool {
 	switch kmsg.Key(request.Key()) {
-	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.AllocateProducerIDs:
+	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.AllocateProducerIDs, kmsg.AlterPartition,
+		kmsg.DescribeQuorum, wire.ReportLogsKey:
 		return false
 	}
 	return true
@@ -150,22 +288,29 @@ func (q *Quorum) awaitBrokers(ctx context.Context, index uint64) {
 	ctx, cancel := context.WithTimeout(ctx, slowBrokerWait)
 	defer cancel()
 	// The change is committed whether or not every broker shows it in time.
-	_, _ = q.await(ctx, func(s *feedState) bool { return s.appliedByAll >= index })
+	_, _ = q.await(ctx, func(s *feedState) bool { return s.appliedByAll >= index || !s.leading })
 }
 
-// Follow waits until something after an index has committed, and returns it:
-// as entries if they are still at hand, and otherwise as a snapshot.
+// Follow returns what has committed after an index: as entries if they are
+// still at hand, and otherwise as a snapshot. If nothing does within
+// FollowWait, the update is empty. A node that does not lead may be behind
+// without knowing, so it has only kafka.NotController to add.
 func (q *Quorum) Follow(ctx context.Context, after uint64) (metadata.Update, error) {
-	state, err := q.await(ctx, func(s *feedState) bool { return s.image.Index() > after })
-	if err != nil {
-		return metadata.Update{}, err
+	ctx, cancel := context.WithTimeout(ctx, FollowWait)
+	defer cancel()
+	state, err := q.await(ctx, func(s *feedState) bool { return s.image.Index() > after || !s.leading })
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return metadata.Update{}, nil
+	case err != nil || state.image.Index() <= after:
+		return metadata.Update{}, kafka.NotController
 	}
 	return state.since(after), nil
 }
 
 func (q *Quorum) await(ctx context.Context, reached func(*feedState) bool) (*feedState, error) {
 	for {
-		state := q.feed.state.Load()
+		state := q.feed.load()
 		if reached(state) {
 			return state, nil
 		}
@@ -173,8 +318,8 @@ func (q *Quorum) await(ctx context.Context, reached func(*feedState) bool) (*fee
 		case <-state.replaced:
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-q.stopped:
-			return nil, ErrClosed
+		case <-q.life.Done():
+			return nil, q.life.Err()
 		}
 	}
 }

@@ -5,14 +5,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/controller"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
 type metrics struct {
-	active, index, topics, partitions, activeBrokers, fencedBrokers prometheus.Gauge
+	active, term, index, topics, partitions, activeBrokers, fencedBrokers prometheus.Gauge
 
-	snapshots   prometheus.Counter
-	syncSeconds prometheus.Histogram
+	snapshots, misaddressed prometheus.Counter
+	events                  *prometheus.CounterVec
+	syncSeconds             prometheus.Histogram
 }
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
@@ -22,6 +24,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 	return &metrics{
 		active:        gauge("tidemark_controller_active", "1 if this node is the active controller."),
+		term:          gauge("tidemark_metadata_term", "Raft term of the last known leader of the metadata quorum."),
 		index:         gauge("tidemark_metadata_committed_index", "Index of the last committed entry of the metadata log."),
 		topics:        gauge("tidemark_cluster_topics", "Topics in the cluster."),
 		partitions:    gauge("tidemark_cluster_partitions", "Partitions in the cluster."),
@@ -30,6 +33,12 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		snapshots: factory.NewCounter(prometheus.CounterOpts{
 			Name: "tidemark_metadata_snapshots_total", Help: "Snapshots that have replaced the metadata log.",
 		}),
+		misaddressed: factory.NewCounter(prometheus.CounterOpts{
+			Name: "tidemark_metadata_misaddressed_messages_total", Help: "Raft messages dropped as meant for another quorum or an earlier disk.",
+		}),
+		events: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "tidemark_controller_events_total", Help: "Fencings, unclean elections and other notable decisions of this controller.",
+		}, []string{"kind"}),
 		syncSeconds: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "tidemark_metadata_sync_seconds", Help: "Time to write and sync the metadata log.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
@@ -37,7 +46,11 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 }
 
-func (m *metrics) observe(image *metadata.Image, active bool) {
+func (m *metrics) observe(now standing, active bool) {
+	image := now.image
+	if now.leader.Term > 0 {
+		m.term.Set(float64(now.leader.Term))
+	}
 	if active {
 		m.active.Set(1)
 	} else {
@@ -56,13 +69,22 @@ func (m *metrics) observe(image *metadata.Image, active bool) {
 	m.fencedBrokers.Set(float64(fenced))
 }
 
+func (q *Quorum) reportEvents(events []controller.Event) {
+	for _, e := range events {
+		q.metrics.events.WithLabelValues(string(e.Kind)).Inc()
+		level, fields := zap.InfoLevel, []zap.Field{zap.Int32("broker", e.Broker)}
+		if e.Kind.Alarming() {
+			level = zap.WarnLevel
+		}
+		if e.Partition.Topic != "" {
+			fields = append(fields, zap.Stringer("partition", e.Partition))
+		}
+		q.Log.Log(level, e.Kind.Message(), fields...)
+	}
+}
+
 // logChanges writes a line for each thing in an entry that an operator would ask about.
 func logChanges(log *zap.Logger, before, after *metadata.Image) {
-	for _, is := range after.Brokers() {
-		if was := before.Broker(is.ID); was != nil && was.Epoch == is.Epoch && is.Fenced && !was.Fenced {
-			log.Warn("fenced a broker that sent no heartbeat for a whole session", zap.Int32("broker", is.ID))
-		}
-	}
 	if was, is := before.ControllerConfigs()[metadata.MinISRKey], after.ControllerConfigs()[metadata.MinISRKey]; was != is {
 		log.Info("published a new default for min.insync.replicas", zap.String("from", was), zap.String("to", is))
 	}

@@ -41,7 +41,7 @@ type Log struct {
 }
 
 // Create makes dir and a log in it that starts from snapshot. A voter that
-// has no quorum yet passes nil.
+// has no quorum yet passes nil. An earlier log is replaced in one step.
 func Create(disk vfs.FS, dir string, identity Identity, snapshot *pb.Snapshot) (*Log, error) {
 	l := &Log{disk: disk, path: filepath.Join(dir, fileName), identity: identity}
 	// The parent is synced even if dir exists: whoever made it may have died first.
@@ -74,7 +74,11 @@ func Open(disk vfs.FS, dir string, nodeID int32) (*Log, error) {
 	if err := l.load(content); err != nil {
 		return nil, err
 	}
-	if l.identity.NodeID != nodeID {
+	switch {
+	case l.identity.NodeID == nodeID:
+	case l.IsBlank(): // a mistaken node.id must be easy to correct
+		return nil, fmt.Errorf("%s is blank and another node's: %w", l.path, fs.ErrNotExist)
+	default:
 		return nil, fmt.Errorf("%s belongs to node %d, but node.id is %d; correct node.id or use another directory",
 			l.path, l.identity.NodeID, nodeID)
 	}
@@ -111,7 +115,13 @@ func (l *Log) Path() string { return l.path }
 // Identity is what the log was created with.
 func (l *Log) Identity() Identity { return l.identity }
 
-// Storage is Raft's view of the log.
+// IsBlank reports whether the log holds no more than an identity.
+func (l *Log) IsBlank() bool {
+	last, _ := l.memory.LastIndex() // a MemoryStorage never fails to tell
+	return last == 0
+}
+
+// Storage is Raft's view of the log. Any goroutine may read it at any time.
 func (l *Log) Storage() raft.Storage { return l.memory }
 
 // TornBytes is how much Open cut from the end.

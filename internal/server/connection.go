@@ -87,6 +87,9 @@ func (c *connection) serve() {
 	c.releaseReadBuffer()
 	c.report(c.end.Load())
 	_ = c.socket.Close()
+	if c.client.Closed != nil {
+		c.client.Closed()
+	}
 }
 
 // abort ends the connection from any goroutine, without further answers.

@@ -61,6 +61,8 @@ type Client struct {
 	Host string
 	// State is the handler's own. Handle and a Later may run at the same time.
 	State any
+	// Closed, if Handle sets it, is called once the connection has ended.
+	Closed func()
 }
 
 func newClient(listener string, socket net.Conn) Client {

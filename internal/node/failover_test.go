@@ -1,0 +1,245 @@
+package node_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+// forEachVictim runs a test on three combined nodes, once for the active controller and once for another.
+func forEachVictim(t *testing.T, test func(c *cluster, victim, witness *machine)) {
+	for _, name := range []string{"the active controller", "a follower"} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				nodes := c.three(combined, threeVoters)
+				nodes[0].mustCreate("t", 3, 3)
+				victim := active(nodes)
+				if name == "a follower" {
+					victim = without(nodes, victim)[0]
+				}
+				test(c, victim, without(nodes, victim)[1])
+			})
+		})
+	}
+}
+
+func TestAKilledNodeIsReplacedOnEvidence(t *testing.T) {
+	forEachVictim(t, func(c *cluster, victim, witness *machine) {
+		killed := make(chan struct{})
+		go func() { victim.kill(); close(killed) }()
+		defer func() { <-killed }()
+		c.within(700*time.Millisecond, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
+		<-killed
+		witness.mustCreate("u", 1, 2)
+		startAll(victim)
+		victim.awaitFullISRs()
+		if n := c.logged("fenced a broker").Len(); n != 1 {
+			t.Errorf("%d brokers were fenced", n)
+		}
+	})
+}
+
+func TestAFrozenNodeIsReplacedOnSilence(t *testing.T) {
+	forEachVictim(t, func(c *cluster, victim, witness *machine) {
+		victim.isolate()
+		c.within(2200*time.Millisecond, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
+		c.within(4*time.Second, "it knows that it is cut off", func() bool { return !victim.isReady() })
+		witness.mustCreate("u", 1, 2)
+		victim.reconnect()
+		c.within(3*time.Second, "it is ready again", victim.isReady)
+		victim.awaitFullISRs()
+		victim.mustHaveTopics("t", "u")
+	})
+}
+
+func TestAStoppingNodeHandsEverythingOver(t *testing.T) {
+	forEachVictim(t, func(c *cluster, victim, witness *machine) {
+		began := time.Now()
+		victim.stop()
+		if took := time.Since(began); took > 400*time.Millisecond || !witness.seesLeadersOtherThan(victim) {
+			t.Errorf("after %v the partitions are %+v", took, witness.topics())
+		}
+		if witness.quorum().LeaderID == victim.id {
+			t.Error("it still leads the quorum")
+		}
+		startAll(victim)
+		victim.awaitFullISRs()
+		c.mustNotHaveLogged("fenced", "without proof", "without having handed over")
+	})
+}
+
+func TestAWholeClusterStopsAndStartsAgain(t *testing.T) {
+	for name, end := range map[string]func(*machine){"SIGTERM": (*machine).stop, "kill": (*machine).kill, "power loss": (*machine).losePower} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				nodes := c.three(combined, threeVoters)
+				nodes[1].mustCreate("t", 3, 3)
+				began := time.Now()
+				each(nodes, end)
+				if took := time.Since(began); took > 3500*time.Millisecond {
+					t.Errorf("stopping took %v", took)
+				}
+				startAll(nodes...)
+				nodes[2].awaitFullISRs()
+				if name == "SIGTERM" {
+					c.mustNotHaveLogged("without proof")
+				}
+			})
+		})
+	}
+}
+
+func TestANodeWithoutItsQuorumWaitsAndStillStops(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		nodes[0].mustCreate("t", 3, 3)
+		last := active(nodes)
+		each(without(nodes, last), (*machine).kill)
+		c.within(4*time.Second, "it says whom it awaits", func() bool { return c.logged("waiting for the metadata quorum").Len() > 0 })
+		_, why := last.get("/readyz")
+		for _, gone := range without(nodes, last) {
+			c.mustMention(why, gone.name+":9093")
+		}
+		if err := last.create("u", 1, 1); !errors.Is(err, kafka.RequestTimedOut) {
+			t.Errorf("a write without a quorum gives %v", err)
+		}
+		began := time.Now()
+		if last.stop(); time.Since(began) > 1500*time.Millisecond {
+			t.Errorf("stopping took %v", time.Since(began))
+		}
+	})
+}
+
+func TestBrokersFindTheNextControllerInTime(t *testing.T) {
+	for name, fail := range map[string]func(*machine){"SIGTERM": (*machine).stop, "kill": (*machine).kill, "SIGSTOP": (*machine).isolate} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				controllers := c.three(controllerOnly, threeVoters)
+				// Kafka's own heartbeat interval would outlast the controllers' session.
+				brokers := startAll(c.add(4, brokerOnly, threeVoters), c.add(5, brokerOnly, threeVoters, "broker.heartbeat.interval.ms=3000"))
+				fail(active(controllers))
+				brokers[0].mustCreate("t", 2, 2)
+				time.Sleep(10 * time.Second)
+				c.mustNotHaveLogged("fenced")
+
+				brokers[1].kill()
+				c.within(500*time.Millisecond, "new leaders", func() bool { return brokers[0].seesLeadersOtherThan(brokers[1]) })
+			})
+		})
+	}
+}
+
+func TestBrokenConnectionsFenceNoLiveBroker(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		leader := active(nodes)
+		others := append(without(nodes, leader), startAll(c.add(4, brokerOnly, threeVoters))...)
+		c.mustStayCalm(func() {
+			for i := range 30 {
+				c.network.Reset(leader.host, others[i%len(others)].host)
+				time.Sleep(time.Duration(400+7*i) * time.Millisecond)
+			}
+		})
+	})
+}
+
+// onMetadata sets a fault for one kind of operation on the metadata log.
+func (m *machine) onMetadata(kind vfs.Op, fault func() error) {
+	m.disk.SetFault(func(op vfs.Op, path string) error {
+		if op == kind && strings.HasPrefix(path, metadataDir) {
+			return fault()
+		}
+		return nil
+	})
+}
+
+func TestSlowSyncsRaiseNoAlarm(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		for _, m := range nodes {
+			m.onMetadata(vfs.OpSync, func() error { time.Sleep(4 * time.Second); return nil })
+		}
+		c.mustStayCalm(func() { each(nodes, func(m *machine) { m.mustCreate(m.name, 1, 3) }) })
+	})
+}
+
+func TestAnElectionOutlastsSlowSyncs(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		for _, m := range nodes {
+			m.onMetadata(vfs.OpSync, func() error { time.Sleep(400 * time.Millisecond); return nil })
+		}
+		victim := active(nodes)
+		victim.kill()
+		without(nodes, victim)[0].mustCreate("t", 1, 2)
+	})
+}
+
+func TestAControllerWithAFullDiskStepsAside(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		full := active(nodes)
+		full.onMetadata(vfs.OpWrite, func() error { return syscall.ENOSPC })
+		if err := full.create("t", 1, 1); err != nil && !errors.Is(err, kafka.RequestTimedOut) {
+			t.Fatal(err)
+		}
+		full.mustCreate("u", 1, 1)
+		leader := active(without(nodes, full))
+		full.disk.SetFault(nil)
+		c.within(2*time.Second, "it catches up", func() bool {
+			return full.metric("tidemark_metadata_committed_index") == leader.metric("tidemark_metadata_committed_index")
+		})
+		c.mustNotHaveLogged("fenced")
+	})
+}
+
+func TestAWriteWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		controllers := c.three(controllerOnly, threeVoters)
+		broker, leader := startAll(c.add(4, brokerOnly, threeVoters))[0], active(controllers)
+		var syncs atomic.Int32
+		leader.onMetadata(vfs.OpSync, func() error {
+			if syncs.Add(1) == 1 {
+				c.network.Reset(leader.host, broker.host)
+			}
+			return nil
+		})
+		if err := broker.create("t", 1, 1); !errors.Is(err, kafka.RequestTimedOut) {
+			t.Errorf("a write whose answer was lost gives %v", err)
+		}
+		c.within(time.Second, "the write takes effect", func() bool { return broker.topics()["t"] != nil })
+
+		// A connection that died while idle is no reason to doubt the next write.
+		broker.mustCreate("u", 1, 1)
+		for i := range 10 {
+			c.network.Reset(leader.host, broker.host)
+			broker.mustCreate(fmt.Sprint("v", i), 1, 1)
+		}
+	})
+}
+
+func TestALaggardCatchesUpFromASnapshot(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters, "metadata.log.max.record.bytes.between.snapshots=200")
+		nodes[2].kill()
+		var names []string
+		for i := range 10 {
+			names = append(names, fmt.Sprint("t", i))
+			nodes[0].mustCreate(names[i], 1, 1)
+		}
+		startAll(nodes[2])
+		if c.logged("caught up from a metadata snapshot").Len() == 0 {
+			t.Error("no snapshot was sent")
+		}
+		nodes[0].kill()
+		nodes[2].mustCreate("u", 1, 1)
+		nodes[2].mustHaveTopics(append(names, "u")...)
+	})
+}
