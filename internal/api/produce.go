@@ -55,7 +55,7 @@ func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.L
 		return nil, malformed(raw, err)
 	}
 
-	// The response has one result for a partition, and Kafka gives it to the last batch.
+	// The response has room for only one result for each partition.
 	request.DropRepeats()
 
 	pending := a.appendAll(c, version, request, response)
@@ -149,6 +149,9 @@ func (a *API) appendOne(version int16, request *wire.ProduceRequest, asked *wire
 	case err != nil:
 	case request.Acks < acksAll || request.Acks > acksLeader:
 		err = kafka.InvalidRequiredAcks.Errorf("acks must be 0, 1 or -1, not %d.", request.Acks)
+	case asked.Repeated:
+		// Kafka would store the last batch, drop the others and report success.
+		err = kafka.InvalidRequest.Errorf("The request has more than one batch for %v.", p.Name())
 	case kafka.IsInternalTopic(p.Name().Topic):
 		err = kafka.InvalidTopic.Errorf("Clients cannot write to the internal topic %s.", p.Name().Topic)
 	default:

@@ -38,6 +38,8 @@ type ProducePartition struct {
 	TopicID   kafka.UUID // from v13
 	Partition int32
 	Records   []byte // nil is null
+	// Repeated is set by DropRepeats if the request had other batches for the partition.
+	Repeated bool
 }
 
 // Decode reads a request of version 3 to 13. It reuses what p holds, so that
@@ -96,6 +98,9 @@ func (p *ProduceRequest) DropRepeats() {
 	compare := func(i, j int32) int { return p.Partitions[i].compare(&p.Partitions[j]) }
 	// Last mentions come first, as those are the ones that compacting keeps.
 	slices.SortFunc(p.sorted, func(i, j int32) int { return cmp.Or(compare(i, j), cmp.Compare(j, i)) })
+	for at := 1; at < len(p.sorted); at++ {
+		p.Partitions[p.sorted[at-1]].Repeated = compare(p.sorted[at-1], p.sorted[at]) == 0
+	}
 	kept := slices.CompactFunc(p.sorted, func(i, j int32) bool { return compare(i, j) == 0 })
 	if len(kept) == len(p.Partitions) {
 		return

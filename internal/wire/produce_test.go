@@ -89,9 +89,11 @@ func TestDropRepeatsKeepsLastMentionsInOrder(t *testing.T) {
 			mention := ProducePartition{Topic: []byte{choice & 1}, Partition: int32(choice >> 2), Records: fmt.Append(nil, i)}
 			mention.TopicID[0] = choice & 2
 			request.Partitions = append(request.Partitions, mention)
-			want = append(slices.DeleteFunc(want, func(p ProducePartition) bool {
+			same := func(p ProducePartition) bool {
 				return p.Topic[0] == mention.Topic[0] && p.TopicID == mention.TopicID && p.Partition == mention.Partition
-			}), mention)
+			}
+			mention.Repeated = slices.ContainsFunc(want, same)
+			want = append(slices.DeleteFunc(want, same), mention)
 		}
 		request.DropRepeats()
 		if diff := cmp.Diff(want, request.Partitions); diff != "" {

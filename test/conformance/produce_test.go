@@ -203,8 +203,9 @@ func TestProduceOfNothing(t *testing.T) {
 	})
 }
 
-func TestProduceKeepsTheLastBatchOfAPartitionNamedTwice(t *testing.T) {
+func TestProduceAnswersOnceForAPartitionNamedTwice(t *testing.T) {
 	t.Parallel()
+	const because = "success for a batch that was dropped would lose an acknowledged write"
 	eachVersion(t, 12, produceVersion, func(t *testing.T, c *client, version int16) {
 		log, missing := c.createTopic(2), missingTopic()
 		first, last := batchOf("first").Bytes(), batchOf("last").Bytes()
@@ -213,15 +214,11 @@ func TestProduceKeepsTheLastBatchOfAPartitionNamedTwice(t *testing.T) {
 			produceTopic(log, 0, last), produceTopic(missing, 2, last),
 		))
 		wantEqual(t, "results", writtenByPartition(t, response), map[int32]written{
-			0: {}, 1: {}, 2: refusedWith(since(13, version, unknownTopicID, unknownTopicOrPartition)),
+			0: differs(t, difference[written]{tidemark: refusedWith(invalidRequest), because: because}),
+			1: {},
+			2: refusedWith(since(13, version, unknownTopicID, unknownTopicOrPartition)),
 		})
-		wantEqual(t, "values", values(c.readLog(log, 0)), []string{"last"})
-
-		response = call(c, version, produceMany(produceTopic(log, 0, first), produceTopic(log, 0, last[:20])))
-		wantEqual(t, "results with a broken last batch", writtenByPartition(t, response), map[int32]written{0: refusedWith(invalidRecord)})
-		wantEqual(t, "values after the refusal", values(c.readLog(log, 0)), differs(t, difference[[]string]{
-			kafka: []string{"last", "first"}, tidemark: []string{"last"}, because: "a refused partition must have nothing written",
-		}))
+		wantEqual(t, "end offset", c.endOffset(log, 0), differs(t, difference[int64]{kafka: 1, tidemark: 0, because: because}))
 	})
 }
 
