@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -289,6 +290,9 @@ func committer(t testing.TB) (commit func()) {
 }
 
 func TestACommitAllocatesNothing(t *testing.T) {
+	if build, known := debug.ReadBuildInfo(); known && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("code built for the race detector allocates more")
+	}
 	if allocations := testing.AllocsPerRun(100, committer(t)); allocations > 0 {
 		t.Errorf("a commit makes %v allocations", allocations)
 	}
