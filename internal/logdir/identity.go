@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
@@ -37,14 +38,20 @@ func (id identity) encode() []byte {
 }
 
 // escapeProperty writes, as Java's \u escapes, the characters that would not survive in a value.
+// Bytes that are not UTF-8 get Go's \x escapes.
 func escapeProperty(value string) string {
 	var escaped strings.Builder
-	for _, c := range value {
-		if c <= ' ' || c == '\\' || c == '"' {
+	for value != "" {
+		c, size := utf8.DecodeRuneInString(value)
+		switch {
+		case c == utf8.RuneError && size == 1:
+			fmt.Fprintf(&escaped, `\x%02x`, value[0])
+		case c <= ' ' || c == '\\' || c == '"':
 			fmt.Fprintf(&escaped, `\u%04x`, c)
-		} else {
+		default:
 			escaped.WriteRune(c)
 		}
+		value = value[size:]
 	}
 	return escaped.String()
 }

@@ -130,7 +130,7 @@ func TestProofOfACleanShutdown(t *testing.T) {
 
 func FuzzParseIdentity(f *testing.F) {
 	f.Add([]byte(kafkaIdentity))
-	f.Add(identity{clusterID: " a\\b\"=\né", nodeID: 3, directoryID: topicID(1)}.encode())
+	f.Add(identity{clusterID: " a\\b\"=\né\xff", nodeID: 3, directoryID: topicID(1)}.encode())
 	f.Add([]byte(`{"version":0,"brokerEpoch":-7}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if id, err := parseIdentity(content); err == nil {

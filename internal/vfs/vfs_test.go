@@ -72,7 +72,7 @@ func TestMemAgreesWithTheRealDisk(t *testing.T) {
 	paths := rapid.SampledFrom([]string{"a", "b", "a/a", "a/b", "b/a", "a/a/a", strings.Repeat("n", 256)})
 	base := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(base, "")
+		dir, err := os.MkdirTemp(base, "") //nolint:usetesting // rapid.T has no TempDir
 		if err != nil {
 			t.Fatal(err)
 		}
