@@ -32,11 +32,9 @@ func forEachVictim(t *testing.T, test func(c *cluster, victim, witness *machine)
 
 func TestAKilledNodeIsReplacedOnEvidence(t *testing.T) {
 	forEachVictim(t, func(c *cluster, victim, witness *machine) {
-		killed := make(chan struct{})
-		go func() { victim.kill(); close(killed) }()
-		defer func() { <-killed }()
-		c.within(700*time.Millisecond, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
-		<-killed
+		began := time.Now()
+		victim.kill()
+		c.within(550*time.Millisecond-time.Since(began), "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
 		witness.mustCreate("u", 1, 2)
 		startAll(victim)
 		victim.awaitFullISRs()
@@ -47,6 +45,40 @@ func TestAKilledNodeIsReplacedOnEvidence(t *testing.T) {
 }
 
 func TestAFrozenNodeIsReplacedOnSilence(t *testing.T) {
+	forEachVictim(t, func(c *cluster, victim, witness *machine) {
+		victim.freeze()
+		c.within(2200*time.Millisecond, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
+		victim.host.Resume()
+		witness.awaitFullISRs()
+	})
+}
+
+func TestAShortPauseRaisesNoAlarm(t *testing.T) {
+	forEachVictim(t, func(c *cluster, victim, _ *machine) {
+		c.mustStayCalm(func() {
+			victim.freeze()
+			time.Sleep(800 * time.Millisecond)
+			victim.host.Resume()
+		})
+	})
+}
+
+func TestALeaderThatHearsNobodyIsDeposed(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		nodes[0].mustCreate("t", 3, 3)
+		deaf := active(nodes)
+		others := without(nodes, deaf)
+		for _, other := range others {
+			c.network.Cut(other.host, deaf.host)
+		}
+		c.within(5*time.Second, "new leaders", func() bool { return others[0].seesLeadersOtherThan(deaf) })
+		deaf.reconnect()
+		others[0].awaitFullISRs()
+	})
+}
+
+func TestAnIsolatedNodeKnowsItAndComesBack(t *testing.T) {
 	forEachVictim(t, func(c *cluster, victim, witness *machine) {
 		victim.isolate()
 		c.within(2200*time.Millisecond, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
@@ -118,7 +150,7 @@ func TestANodeWithoutItsQuorumWaitsAndStillStops(t *testing.T) {
 }
 
 func TestBrokersFindTheNextControllerInTime(t *testing.T) {
-	for name, fail := range map[string]func(*machine){"SIGTERM": (*machine).stop, "kill": (*machine).kill, "SIGSTOP": (*machine).isolate} {
+	for name, fail := range map[string]func(*machine){"SIGTERM": (*machine).stop, "kill": (*machine).kill, "SIGSTOP": (*machine).freeze} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(c *cluster) {
 				controllers := c.three(controllerOnly, threeVoters)
@@ -235,9 +267,7 @@ func TestALaggardCatchesUpFromASnapshot(t *testing.T) {
 			nodes[0].mustCreate(names[i], 1, 1)
 		}
 		startAll(nodes[2])
-		if c.logged("caught up from a metadata snapshot").Len() == 0 {
-			t.Error("no snapshot was sent")
-		}
+		c.within(time.Second, "a snapshot", func() bool { return c.logged("caught up from a metadata snapshot").Len() > 0 })
 		nodes[0].kill()
 		nodes[2].mustCreate("u", 1, 1)
 		nodes[2].mustHaveTopics(append(names, "u")...)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,6 +64,7 @@ type machine struct {
 // process is one run of a node.
 type process struct {
 	cancel  context.CancelFunc
+	dead    atomic.Bool
 	metrics *prometheus.Registry
 	started chan struct{} // closed when node or err is set
 	node    *node.Node
@@ -131,8 +133,14 @@ func (m *machine) launch() *machine {
 	m.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &process{cancel: cancel, metrics: prometheus.NewRegistry(), started: make(chan struct{})}
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		if p.dead.Load() {
+			return nil, net.ErrClosed
+		}
+		return m.host.Dial(ctx, address)
+	}
 	options := node.Options{
-		Config: m.config(), Disk: m.disk, Listen: m.host.Listen, Dial: m.host.Dial, Log: m.log.Named(m.name), Metrics: p.metrics,
+		Config: m.config(), Disk: m.disk, Listen: m.host.Listen, Dial: dial, Log: m.log.Named(m.name), Metrics: p.metrics,
 	}
 	go func() {
 		defer close(p.started)
@@ -191,14 +199,19 @@ func (m *machine) stop() {
 }
 
 // kill is kill -9: the connections close, and the disk keeps every byte.
-func (m *machine) kill() { m.endWith(m.disk.Clone()) }
+func (m *machine) kill() { m.endWith(m.disk.Clone(), m.host.Kill) }
 
-func (m *machine) wipe() { m.endWith(vfs.NewMem()) }
+func (m *machine) wipe() { m.endWith(vfs.NewMem(), m.host.Kill) }
 
-func (m *machine) losePower() { m.endWith(m.disk.Crash(nil)) }
+func (m *machine) losePower() {
+	m.endWith(m.disk.Crash(nil), m.host.PowerOff)
+	m.host.PowerOn()
+}
 
-func (m *machine) endWith(disk *vfs.Mem) {
+func (m *machine) endWith(disk *vfs.Mem, silence func()) {
 	if p := m.process; p != nil {
+		p.dead.Store(true)
+		silence()
 		p.cancel()
 		if <-p.started; p.node != nil {
 			_ = p.node.Halt() // a killed process reports nothing
@@ -207,7 +220,9 @@ func (m *machine) endWith(disk *vfs.Mem) {
 	m.process, m.disk = nil, disk
 }
 
-// isolate looks to the other nodes like SIGSTOP.
+// freeze looks to the other nodes like SIGSTOP.
+func (m *machine) freeze() { m.host.Pause() }
+
 func (m *machine) isolate() { m.links(m.network.Cut) }
 
 func (m *machine) reconnect() { m.links(m.network.Heal) }

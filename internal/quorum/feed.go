@@ -40,7 +40,7 @@ type standing struct {
 	appliedByAll uint64
 	leader       Leader
 	leading      bool
-	// joined is set for good once the node has been a voter that is level with a leader.
+	// joined is set for good once the node has been a voter with an entry of its leader's term.
 	joined bool
 }
 

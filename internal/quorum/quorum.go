@@ -205,7 +205,7 @@ func (q *Quorum) Known() metadata.Quorum {
 	return metadata.Quorum{ClusterID: q.ClusterID}
 }
 
-// Join waits until this node is a voter that has caught up with a leader.
+// Join waits until this node is a voter in a quorum that has a leader.
 func (q *Quorum) Join(ctx context.Context) error {
 	_, err := q.await(ctx, func(s *feedState) bool { return s.joined })
 	return err
