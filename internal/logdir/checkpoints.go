@@ -93,6 +93,31 @@ func parseOffsets(content []byte) (offsets, bool) {
 	return parsed, true
 }
 
+func (d *Dirs) loadAllCheckpoints() error {
+	for _, dir := range d.data {
+		if err := d.loadCheckpoints(dir); err != nil {
+			return d.cannotUse(dir, err)
+		}
+		// After a crash, the checkpoints may still list a partition that was deleted.
+		if dir.cleanEpoch >= 0 {
+			d.noteVanished(dir)
+		}
+	}
+	return nil
+}
+
+// noteVanished looks for partitions that had records at the clean shutdown, and
+// are in no directory. A replica that lacks them must not be trusted to lead.
+func (d *Dirs) noteVanished(dir *directory) {
+	for _, tp := range sortedPartitions(dir.checkpoints[recoveryPoints].offsets) {
+		if dir.recorded(tp) != (commitlog.Checkpoint{}) && len(d.holders(tp)) == 0 {
+			d.lostRecords = true
+			d.options.Log.Warn("a partition's directory has vanished, so the last shutdown does not count as clean",
+				zap.String("dir", dir.join(tp.String())))
+		}
+	}
+}
+
 func (d *Dirs) loadCheckpoints(dir *directory) error {
 	for kind := range checkpointKinds {
 		path, file := dir.join(kind.fileName()), &dir.checkpoints[kind]

@@ -66,6 +66,7 @@ type Dirs struct {
 	data          []*directory // those of all that are in Paths
 	clusterID     string
 	hasPartitions bool
+	lostRecords   bool             // a partition has vanished since the clean shutdown
 	store         *commitlog.Store // nil until Claim
 
 	// mu guards each directory's partitions, and the trash.
@@ -121,10 +122,11 @@ func (d *Dirs) IDs() []kafka.UUID {
 }
 
 // PreviousBrokerEpoch returns the broker epoch of the last run, or -1 unless
-// every directory has proof that it stopped cleanly.
+// every directory has proof that it stopped cleanly, and no partition has
+// vanished since.
 func (d *Dirs) PreviousBrokerEpoch() int64 {
 	for _, dir := range d.data {
-		if dir.cleanEpoch != d.data[0].cleanEpoch {
+		if d.lostRecords || dir.cleanEpoch != d.data[0].cleanEpoch {
 			return kafka.NoEpoch
 		}
 	}
@@ -161,9 +163,6 @@ func (d *Dirs) Claim(clusterID string) error {
 
 func (d *Dirs) claim(dir *directory, clusterID string) error {
 	disk := d.options.Disk
-	if err := d.loadCheckpoints(dir); err != nil {
-		return err
-	}
 	if err := ignoreMissing(disk.Remove(dir.join(cleanShutdownName))); err != nil {
 		return err
 	}

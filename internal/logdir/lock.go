@@ -34,6 +34,9 @@ func Lock(options Options) (*Dirs, error) {
 
 	err := d.inspectAll()
 	if err == nil {
+		err = d.loadAllCheckpoints()
+	}
+	if err == nil {
 		err = d.lockNew()
 	}
 	if err != nil {

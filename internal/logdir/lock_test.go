@@ -114,11 +114,19 @@ func TestProofOfACleanShutdown(t *testing.T) {
 		"an unclean stop":   {func(n *node) { n.start(); n.stop(kafka.NoEpoch) }, -1},
 		"a lost marker":     {func(n *node) { must(n.t, n.disk.Remove("/b/"+cleanShutdownName), n.disk.SyncDir("/b")) }, -1},
 		"a garbled marker":  {func(n *node) { must(n.t, vfs.ReplaceFile(n.disk, "/a/"+cleanShutdownName, []byte("{"))) }, -1},
+		"a lost partition":  {func(n *node) { must(n.t, n.disk.RemoveAll("/a/orders-0"), n.disk.SyncDir("/a")) }, -1},
+		"a lost empty one":  {func(n *node) { must(n.t, n.disk.RemoveAll("/b/orders-1"), n.disk.SyncDir("/b")) }, 42},
+		"a moved partition": {func(n *node) { must(n.t, n.disk.Rename("/a/orders-0", "/b/orders-0"), n.disk.SyncDir("/a")) }, 42},
 		"a new directory":   {func(n *node) { n.options.Paths = append(n.options.Paths, "/c") }, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := startNode(t, "/a", "/b")
 			equal(t, "the first run's previous epoch", n.PreviousBrokerEpoch(), -1)
+			n.write(n.open(orders(0), topicID(1)), "x", 1)
+			n.open(orders(1), topicID(1))
+			n.write(n.open(orders(2), topicID(1)), "x", 1)
+			n.checkpoint()
+			must(t, n.Delete(orders(2)))
 			n.stop(42)
 			equal(t, "the marker", n.read("/b/"+cleanShutdownName), `{"version":0,"brokerEpoch":42}`)
 			test.after(n)
