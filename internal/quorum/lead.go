@@ -150,7 +150,8 @@ func (d *driver) stepAside() {
 		return
 	}
 	status := d.raft.BasicStatus()
-	needed := status.Lead == raft.None && d.announced.NodeID == d.self.NodeID // its successor may lack its vote
+	// Until a successor has won, it may lack this node's vote.
+	needed := status.Lead == raft.None && d.announced.NodeID == d.self.NodeID && slices.ContainsFunc(d.members.GetVoters(), d.isLiveOther)
 	if status.RaftState == raft.StateLeader {
 		heir := d.heir()
 		// Decisions that are under way get their answers first.
@@ -165,11 +166,13 @@ func (d *driver) stepAside() {
 	}
 }
 
+func (d *driver) isLiveOther(raftID uint64) bool { return raftID != d.self.RaftID && !d.isLost(raftID) }
+
 // heir is the live voter with the longest log, or none.
 func (d *driver) heir() (heir uint64) {
 	var longest uint64
 	d.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-		if id != d.self.RaftID && slices.Contains(d.members.GetVoters(), id) && !d.isLost(id) && progress.Match > longest {
+		if slices.Contains(d.members.GetVoters(), id) && d.isLiveOther(id) && progress.Match > longest {
 			heir, longest = id, progress.Match
 		}
 	})

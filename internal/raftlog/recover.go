@@ -20,9 +20,11 @@ func (e *DamageError) Error() string {
 // Unwrap returns the cause.
 func (e *DamageError) Unwrap() error { return e.Cause }
 
+const damageRemedy = "if other controllers have the metadata, remove this file, and otherwise restore it from a backup"
+
 var (
-	errMagic    = errors.New("it does not start as a Tidemark metadata log does; restore it from a backup")
-	errChecksum = errors.New("data that was once synced fails its checksum; restore the file from a backup")
+	errMagic    = errors.New("it does not start as a Tidemark metadata log does; " + damageRemedy)
+	errChecksum = errors.New("data that was once synced fails its checksum; " + damageRemedy)
 )
 
 // load reads a file's content into l, whose size stops short of a torn tail.
