@@ -6,6 +6,7 @@ RUFF_VERSION := 0.17.8
 BIOME_VERSION := 2.6.11
 
 FUZZ_TIME ?= 10s
+SEEDS ?= 1-1000
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark/tools
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
@@ -13,8 +14,10 @@ BIOME := $(TOOLS)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 
 # The tests under test/ run the broker as a process. Go's test cache cannot see its sources, hence -count=1.
 PROCESS_TEST := go -C test test -count=1
+# The tag gives franz-go mutexes that let a fake clock advance. Without it the simulation is skipped.
+SIM_TEST := $(PROCESS_TEST) -tags synctests
 
-.PHONY: build run test race fuzz lint lint-go lint-python lint-shell lint-javascript
+.PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
 .PHONY: compat compat-short conformance-kafka bench clients kafka help
 
 build: ## Build bin/tidemark
@@ -26,11 +29,13 @@ run: build ## Serve localhost:9092 from ./data
 test: ## Run the tests that need only Go: packages, conformance, Go clients, crashes
 	go test ./... $(ARGS)
 	$(PROCESS_TEST) ./... $(ARGS)
+	$(SIM_TEST) ./sim $(ARGS)
 
 race: ## Run the same tests, and the broker under them, with the race detector
 	go test -race -timeout 30m ./... $(ARGS)
 	go build -race -o bin/tidemark-race ./cmd/tidemark
 	GORACE=halt_on_error=1 TIDEMARK_BINARY="$(CURDIR)/bin/tidemark-race" $(PROCESS_TEST) -timeout 30m ./... $(ARGS)
+	$(SIM_TEST) -race -timeout 30m ./sim $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
 	@set -e; for package in $$(go list ./...); do \
@@ -40,6 +45,9 @@ fuzz: ## Run each fuzz target for FUZZ_TIME
 			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s $$package $(ARGS); \
 		done; \
 	done
+
+sim: ## Simulate a cluster under faults for each of SEEDS, a number or a range
+	$(SIM_TEST) -timeout 0 -run TestSeeds ./sim $(ARGS) -seeds $(SEEDS)
 
 compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash tests
 	$(PROCESS_TEST) -tags clients -timeout 30m ./compat -long $(ARGS)

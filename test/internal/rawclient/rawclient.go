@@ -46,7 +46,12 @@ func Dial(address string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{ClientID: new("rawclient"), Timeout: DefaultTimeout, socket: socket}, nil
+	return Over(socket), nil
+}
+
+// Over speaks on a connection that is already open.
+func Over(socket net.Conn) *Conn {
+	return &Conn{ClientID: new("rawclient"), Timeout: DefaultTimeout, socket: socket}
 }
 
 // Close hangs up.
