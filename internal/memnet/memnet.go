@@ -9,8 +9,10 @@ package memnet
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"sync"
 	"syscall"
@@ -208,4 +210,10 @@ func wake(cond *sync.Cond) {
 	cond.Broadcast()
 }
 
-func opError(op string, err error) error { return &net.OpError{Op: op, Net: "tcp", Err: err} }
+// opError wraps as package net does, for clients tell from that what is worth a retry.
+func opError(op string, err error) error {
+	if _, fromKernel := errors.AsType[syscall.Errno](err); fromKernel {
+		err = os.NewSyscallError(op, err)
+	}
+	return &net.OpError{Op: op, Net: "tcp", Err: err}
+}

@@ -2,6 +2,7 @@ package memnet
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -77,5 +78,8 @@ func TestPowerLossShowsOnlyToWriters(t *testing.T) {
 		wantRead(t, p.near, "", os.ErrDeadlineExceeded)
 		wantError(t, write(p.near, "anyone?"), nil)
 		wantRead(t, p.near, "", syscall.ECONNRESET)
+		if _, wrapped := errors.AsType[*os.SyscallError](write(p.near, "again")); !wrapped {
+			t.Error("a reset is not an *os.SyscallError, as it is on a real socket")
+		}
 	})
 }
