@@ -10,7 +10,10 @@ func (n *nemesis) flurry() {
 		fault := oneOf(n.rng,
 			n.crash, n.crash, n.crashMidWrite, n.crashWhileStarting, n.restartCleanly, n.crashWhileStopping, n.stall,
 			n.isolate, n.isolate, n.deafenOrMute, n.cutOneLink, n.cutClients, n.resetConnections, n.slowDown)
-		fault(oneOf(n.rng, n.machines...))
+		// A fault is wasted on a machine that is down.
+		victim := oneOf(n.rng, n.machines...)
+		n.waitUntil(victim.running)
+		fault(victim)
 		n.wait(n.aWhile() / 2)
 	}
 }

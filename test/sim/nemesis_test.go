@@ -8,7 +8,7 @@ import (
 
 const (
 	// rounds is how many times a seed at least plays an episode or a flurry.
-	rounds = 4
+	rounds = 6
 	// recoveryLimit bounds an episode's wait for something that may never come.
 	recoveryLimit = 6 * time.Second
 )

@@ -123,8 +123,12 @@ func (g *groups) check(final logs) {
 			g.failf(commitsSurvive, "commit %s was acknowledged at %.3f, and is not in the log", label, at.Seconds())
 		}
 	}
-	fetched := g.archivist.FetchManyOffsets(g.ctx, append(slices.Clone(g.archived), billingGroup)...)
-	g.must(fetched.Error())
+	var fetched kadm.FetchOffsetsResponses
+	// The client may have yet to learn that a connection died with a machine.
+	g.await("the commits can be read", func() bool {
+		fetched = g.archivist.FetchManyOffsets(g.ctx, append(slices.Clone(g.archived), billingGroup)...)
+		return fetched.Error() == nil
+	})
 	for partition, label := range latest {
 		if got, _ := fetched[billingGroup].Fetched.Lookup(ordersTopic, partition); got.Metadata != label {
 			g.failf(commitsSurvive, "the coordinator has commit %q, and its log ends with %q", got.Metadata, label)
