@@ -146,6 +146,9 @@ func (d *Dirs) Claim(clusterID string) error {
 			return fmt.Errorf("prepare data directory %q: %w", dir.path, err)
 		}
 	}
+	if err := d.saveRoster(); err != nil {
+		return fmt.Errorf("record the data directories in %q: %w", d.rosterPath(), err)
+	}
 	o := d.options
 	d.clusterID = clusterID
 	d.store = commitlog.NewStore(commitlog.StoreOptions{

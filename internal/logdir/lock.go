@@ -211,7 +211,32 @@ func (d *Dirs) checkTogether() error {
 				dir.path, dir.clusterID, source, d.clusterID)
 		}
 	}
-	return d.checkPartitions()
+	if err := d.checkMetadataPlace(); err != nil {
+		return err
+	}
+	if err := d.checkPartitions(); err != nil {
+		return err
+	}
+	return d.checkRoster()
+}
+
+// checkMetadataPlace refuses to begin a second metadata log, as a change in
+// the order of log.dirs would.
+func (d *Dirs) checkMetadataPlace() error {
+	hasLog := func(path string) bool {
+		entries, _ := d.options.Disk.ReadDir(path) // checkPartitions reports an unreadable one
+		return len(entries) > 0
+	}
+	if hasLog(d.MetadataPath()) {
+		return nil
+	}
+	for _, dir := range d.data {
+		if hasLog(dir.join(metadataLogName)) {
+			return fmt.Errorf("the metadata log is in data directory %q, but node %d looks for it in %q; set metadata.log.dir=%s, or move %s",
+				dir.path, d.options.NodeID, d.options.MetadataDir, dir.path, metadataLogName)
+		}
+	}
+	return nil
 }
 
 // checkPartitions refuses partitions that nothing would account for.
