@@ -208,6 +208,7 @@ func (n *Node) readPlainFields() {
 	n.GroupMinSessionTimeout = n.duration("group.min.session.timeout.ms")
 	n.GroupMaxSessionTimeout = n.duration("group.max.session.timeout.ms")
 	n.GroupMaxSize = int(n.number("group.max.size"))
+	n.GroupMembersMaxBytes = n.number("tidemark.group.members.max.bytes")
 	n.OffsetMetadataMaxBytes = int(n.number("offset.metadata.max.bytes"))
 	n.OffsetsCommitTimeout = n.duration("offsets.commit.timeout.ms")
 

@@ -81,7 +81,7 @@ func TestNoFile(t *testing.T) {
 		ReplicaLagTime: 30 * time.Second, ReplicaFetchers: 1, ReplicaFetchWait: 500 * time.Millisecond, ReplicaFetchBackoff: time.Second,
 		ReplicaSocketTimeout: 30 * time.Second, ReplicaFetchMinBytes: 1, ReplicaFetchMaxBytes: 1 << 20, ReplicaFetchResponseMaxBytes: 10 << 20,
 		RecoveryPointCheckpointInterval: time.Minute, LogStartCheckpointInterval: time.Minute, HighWatermarkCheckpointInterval: 5 * time.Second,
-		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1,
+		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1, GroupMembersMaxBytes: 128 << 20,
 		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second,
 		OffsetsTopicPartitions: 50, OffsetsTopicReplicationFactor: 1, OffsetsTopicSegmentBytes: 100 << 20,
 	})
@@ -254,6 +254,7 @@ func TestWarnings(t *testing.T) {
 		"node.id=1\nnode.id=2":                     "node.id is set on lines 2 and 3",
 		"log.dir=e":                                "log.dirs is set",
 		`broker.rack="a"`:                          "taken literally",
+		"metadata.log.dir=~/m":                     "taken literally",
 		"metadata.log.dir=m # fast disk":           "taken literally",
 		"offsets.topic.replication.factor=3":       "consumer groups will not work",
 		"default.replication.factor=3":             "cannot be created",

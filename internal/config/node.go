@@ -79,6 +79,7 @@ type Node struct {
 	GroupMinSessionTimeout     time.Duration // group.min.session.timeout.ms
 	GroupMaxSessionTimeout     time.Duration // group.max.session.timeout.ms
 	GroupMaxSize               int           // group.max.size
+	GroupMembersMaxBytes       int64         // tidemark.group.members.max.bytes
 	OffsetMetadataMaxBytes     int           // offset.metadata.max.bytes
 	OffsetsCommitTimeout       time.Duration // offsets.commit.timeout.ms
 

@@ -13,6 +13,8 @@ func groupSettings() []*setting {
 				means("The longest session that a member may ask for."),
 			integer("group.max.size", maxInt).atLeast(1).
 				means("The most members in a group."),
+			long("tidemark.group.members.max.bytes", "134217728").atLeast(1).
+				means("Memory for the metadata and assignments of all groups' members. A join or an assignment that needs more is told to try again."),
 			integer("offset.metadata.max.bytes", "4096").atLeast(0).
 				means("The longest text that may be committed with an offset."),
 			integer("offsets.commit.timeout.ms", "5000").atLeast(1).

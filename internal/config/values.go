@@ -31,11 +31,12 @@ func (s *setting) accept(raw string) (string, error) {
 	return value, nil
 }
 
-const foreignSyntaxHint = "quotes, # and ${...} have no special meaning in a value"
+const foreignSyntaxHint = "quotes, #, ~ and ${...} have no special meaning in a value"
 
 // hasForeignSyntax spots habits from shell scripts and other formats.
 func hasForeignSyntax(value string) bool {
-	return strings.ContainsAny(value, `"'`) || strings.Contains(value, " #") || strings.Contains(value, "${")
+	return strings.ContainsAny(value, `"'`) || strings.Contains(value, " #") || strings.Contains(value, "${") ||
+		strings.Contains(value, "~/")
 }
 
 func (s *setting) isDefault(value string) bool {

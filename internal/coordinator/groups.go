@@ -31,6 +31,7 @@ type groupShard = shard[*group.State, group.Reply]
 type Groups struct {
 	runtime  *runtime[*group.State, group.Reply]
 	settings group.Settings
+	memory   *group.Memory
 	topics   newestTopics
 	// arriving holds the shards whose load begins with the next image.
 	arriving map[int32]leadership
@@ -66,6 +67,7 @@ func NewGroups(options Options) *Groups {
 			MaxMembers:             options.Config.GroupMaxSize,
 			MaxOffsetMetadataChars: options.Config.OffsetMetadataMaxBytes,
 		},
+		memory:   group.NewMemory(options.Config.GroupMembersMaxBytes),
 		arriving: map[int32]leadership{},
 		log:      options.Log,
 		rebalances: metrics.NewCounter(prometheus.CounterOpts{
@@ -80,11 +82,16 @@ func NewGroups(options Options) *Groups {
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tidemark_groups", Help: "Groups that this broker coordinates.",
 	}, c.countGroups)
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "tidemark_group_member_bytes", Help: "Memory that counts towards tidemark.group.members.max.bytes.",
+	}, func() float64 { return float64(c.memory.Used()) })
 	return c
 }
 
 func (c *Groups) newState(s *groupShard) *group.State {
-	return group.NewState(group.Options{Settings: c.settings, Topics: &c.topics, Sink: s, Random: rand.Reader, Rebalanced: c.rebalanced})
+	return group.NewState(group.Options{
+		Settings: c.settings, Topics: &c.topics, Sink: s, Memory: c.memory, Random: rand.Reader, Rebalanced: c.rebalanced,
+	})
 }
 
 func (c *Groups) rebalanced(r group.Rebalance) {

@@ -305,3 +305,20 @@ func BenchmarkCommit(b *testing.B) {
 		commit()
 	}
 }
+
+func TestADiscardedShardGivesBackItsMembersMemory(t *testing.T) {
+	inBubble(t, func(t *testing.T, h *harness) {
+		h.want(h.assign(h.join(t.Context(), ""), []byte("orders")).Err, nil)
+		held := h.memory.Used()
+		h.log.change(func() { h.log.replayError = errors.New("bad sector") })
+		h.lead()
+		h.want(h.commit(1), kafka.CoordinatorLoadInProgress)
+		h.log.change(func() { h.log.replayError = nil })
+		h.wantPhase(group.Stable)
+		reloaded := h.memory.Used()
+		h.Drop(0)
+		if left := h.memory.Used(); held == 0 || reloaded != held || left != 0 {
+			t.Errorf("members held %d bytes, %d after a reload and %d after a drop", held, reloaded, left)
+		}
+	})
+}

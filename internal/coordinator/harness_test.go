@@ -140,7 +140,7 @@ func newHarness(t testing.TB, codec kafka.Codec) *harness {
 	h := &harness{t: t, log: &memoryLog{changed: make(chan struct{})}, image: metadata.Empty(), lines: lines, metrics: prometheus.NewRegistry()}
 	h.Groups = NewGroups(Options{
 		Config: &config.Node{
-			GroupMaxSessionTimeout: time.Hour, GroupMaxSize: 10, OffsetMetadataMaxBytes: 4096,
+			GroupMaxSessionTimeout: time.Hour, GroupMaxSize: 10, GroupMembersMaxBytes: 1 << 20, OffsetMetadataMaxBytes: 4096,
 			OffsetsCommitTimeout: commitTimeout, OffsetsTopicCodec: codec,
 		},
 		Codecs: record.NewCodecs(), Log: zap.New(core), Metrics: h.metrics,

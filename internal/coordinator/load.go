@@ -65,6 +65,7 @@ func (s *shard[M, R]) load() error {
 	fresh := s.runtime.newMachine(s)
 	end, skipped, err := s.replay(fresh)
 	if err != nil {
+		fresh.Close()
 		return err
 	}
 	if skipped > 0 {
@@ -75,6 +76,7 @@ func (s *shard[M, R]) load() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.lifetime.Err(); err != nil {
+		fresh.Close()
 		return err
 	}
 	s.machine, s.end, s.serving = fresh, end, true

@@ -45,6 +45,8 @@ type machine interface {
 	// NextDeadline gives the time at which Expire is due, or zero.
 	NextDeadline() time.Time
 	Expire(now time.Time)
+	// Close is called once the machine is discarded, started or not.
+	Close()
 }
 
 // runtime holds the shards of one topic. M is their machine, and R its answer to

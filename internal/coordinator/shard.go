@@ -96,6 +96,9 @@ func (s *shard[M, R]) expire() {
 
 // stopServing discards the machine, and sends the parked requests away.
 func (s *shard[M, R]) stopServing() {
+	if s.serving {
+		s.machine.Close()
+	}
 	var none M
 	s.serving, s.machine, s.failure = false, none, nil
 	if s.timer != nil {

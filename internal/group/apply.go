@@ -96,6 +96,9 @@ func (g *group) applyOffset(partition kafka.TopicPartition, offset *Offset) {
 // nil. Members that stay keep what is not stored: their sessions, their held
 // requests and their other protocols.
 func (s *State) applyGroup(g *group, value *kmsg.GroupMetadataValue) {
+	for _, m := range g.members {
+		g.refund(m)
+	}
 	if value == nil {
 		if len(g.offsets) == 0 {
 			s.forget(g)

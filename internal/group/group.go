@@ -35,7 +35,8 @@ type Identity struct {
 }
 
 type group struct {
-	id string
+	id     string
+	memory *share
 	// stored is set once the log holds a record that brings this group back.
 	stored  bool
 	offsets map[kafka.TopicPartition]Offset
@@ -82,6 +83,8 @@ type member struct {
 	// protocols is in order of preference and has no name twice.
 	protocols  []Protocol
 	assignment []byte
+	// charged is what the group's memory counts for the member.
+	charged int
 
 	// sessionEnd does not count while a request of the member is held.
 	sessionEnd time.Time
@@ -129,6 +132,7 @@ func (g *group) add(m *member) {
 		g.byInstance[*m.instanceID] = m
 	}
 	g.countOffers(m, 1)
+	g.charge(m)
 }
 
 // remove takes out a member of which no request is held.
@@ -140,6 +144,7 @@ func (g *group) remove(m *member) {
 		delete(g.byInstance, *m.instanceID)
 	}
 	g.countOffers(m, -1)
+	g.refund(m)
 }
 
 func (g *group) rename(m *member, id string) {
@@ -155,6 +160,7 @@ func (g *group) setProtocols(m *member, protocols []Protocol) {
 	g.countOffers(m, -1)
 	m.protocols = protocols
 	g.countOffers(m, 1)
+	g.charge(m)
 }
 
 func (g *group) countOffers(m *member, change int) {

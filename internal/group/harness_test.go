@@ -42,15 +42,16 @@ func (c catalog) TopicByID(id kafka.UUID) *metadata.Topic {
 // harness is a State with its clock, its topics and its Sink.
 type harness struct {
 	*State
-	t          failer
-	now        time.Time
-	settings   Settings
-	catalog    catalog
-	lastID     byte
-	codecs     *record.Codecs
-	log        []record.Record
-	batches    int
-	batchLimit int
+	t           failer
+	now         time.Time
+	settings    Settings
+	memoryLimit int64
+	catalog     catalog
+	lastID      byte
+	codecs      *record.Codecs
+	log         []record.Record
+	batches     int
+	batchLimit  int
 	// refusal makes Append fail.
 	refusal    error
 	lastTicket uint64
@@ -61,7 +62,7 @@ type harness struct {
 func newHarness(t failer, adjust ...func(*Settings)) *harness {
 	h := &harness{
 		t: t, now: time.UnixMilli(1_700_000_000_000), catalog: catalog{}, codecs: record.NewCodecs(),
-		batchLimit: 1 << 20, replies: map[uint64]Reply{},
+		batchLimit: 1 << 20, memoryLimit: 64 << 20, replies: map[uint64]Reply{},
 		settings: Settings{MinSessionTimeout: time.Second, MaxSessionTimeout: time.Hour, MaxMembers: 100, MaxOffsetMetadataChars: 8},
 	}
 	for _, change := range adjust {
@@ -104,7 +105,8 @@ func (h *harness) Answer(ticket uint64, reply Reply) {
 // replayed gives a State built from the log, and not started.
 func (h *harness) replayed() *State {
 	s := NewState(Options{
-		Settings: h.settings, Topics: h.catalog, Sink: h, Random: rand.NewChaCha8([32]byte{byte(h.lastTicket), byte(h.lastTicket >> 8)}),
+		Settings: h.settings, Topics: h.catalog, Sink: h, Memory: NewMemory(h.memoryLimit),
+		Random:     rand.NewChaCha8([32]byte{byte(h.lastTicket), byte(h.lastTicket >> 8)}),
 		Rebalanced: func(r Rebalance) { h.rebalances = append(h.rebalances, r) },
 	})
 	for _, r := range h.log {

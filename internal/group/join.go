@@ -34,6 +34,9 @@ func (j *Join) Check(settings Settings) error {
 			"A session timeout of %v is outside group.min.session.timeout.ms (%v) and group.max.session.timeout.ms (%v).",
 			j.SessionTimeout, settings.MinSessionTimeout, settings.MaxSessionTimeout)
 	}
+	if len(j.Protocols) > maxProtocols {
+		return kafka.InvalidRequest.Errorf("A member may offer %d protocols, and this one offers %d.", maxProtocols, len(j.Protocols))
+	}
 	longest := len(j.ProtocolType)
 	if j.InstanceID != nil {
 		longest = max(longest, len(*j.InstanceID))
@@ -79,6 +82,9 @@ func (s *State) join(now time.Time, ticket uint64, j *Join) error {
 		return kafka.UnknownMemberID
 	}
 	if err := checkProtocols(g, j); err != nil {
+		return err
+	}
+	if err := s.memory.check(g.growth(j)); err != nil {
 		return err
 	}
 	if j.MemberID == "" {

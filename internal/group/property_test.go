@@ -120,14 +120,18 @@ func (w *walk) check(t *rapid.T) {
 	}
 	w.wantEqual(replayedOffsets, live.offsets)
 
-	held, joining := map[uint64]bool{}, 0
+	counted := w.memory.Used()
+	held, joining, charged := map[uint64]bool{}, 0, 0
 	for _, m := range live.members {
+		live.charge(m)
+		charged += m.charged
 		held[m.joinTicket], held[m.syncTicket] = true, true
 		if m.joinTicket != 0 {
 			joining++
 		}
 	}
 	w.wantEqual(live.joining, joining)
+	w.wantEqual(counted, int64(charged))
 	for ticket := w.abandoned + 1; ticket <= w.lastTicket; ticket++ {
 		if _, answered := w.replies[ticket]; answered == held[ticket] {
 			t.Fatalf("ticket %d: answered and held are both %v", ticket, answered)

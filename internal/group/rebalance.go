@@ -27,6 +27,7 @@ func (s *State) beginRebalance(now time.Time, g *group, cause Cause) {
 		if g.phase == CompletingRebalance {
 			// The generation that is abandoned assigned nothing.
 			m.assignment = nil
+			g.charge(m)
 		}
 	}
 	wait := g.rebalanceTimeout()

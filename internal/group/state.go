@@ -88,6 +88,7 @@ type Options struct {
 	Settings Settings
 	Topics   Topics
 	Sink     Sink
+	Memory   *Memory
 	// Random is the source of member ids.
 	Random     io.Reader
 	Rebalanced func(Rebalance)
@@ -99,6 +100,7 @@ type State struct {
 	settings   Settings
 	topics     Topics
 	sink       Sink
+	memory     share
 	random     io.Reader
 	rebalanced func(Rebalance)
 
@@ -121,6 +123,7 @@ func NewState(options Options) *State {
 		settings:   options.Settings,
 		topics:     options.Topics,
 		sink:       options.Sink,
+		memory:     share{Memory: options.Memory},
 		random:     options.Random,
 		rebalanced: options.Rebalanced,
 		groups:     map[string]*group{},
@@ -141,6 +144,9 @@ func (s *State) Start(now time.Time) {
 	s.DeleteStaleOffsets(now)
 }
 
+// Close gives back the State's memory. Nothing may be called afterwards.
+func (s *State) Close() { s.memory.add(-s.memory.held) }
+
 // Len is the number of groups.
 func (s *State) Len() int { return len(s.groups) }
 
@@ -148,7 +154,7 @@ func (s *State) Len() int { return len(s.groups) }
 func (s *State) groupNamed(id string) *group {
 	g := s.groups[id]
 	if g == nil {
-		g = &group{id: id, phase: Empty}
+		g = &group{id: id, memory: &s.memory, phase: Empty}
 		s.groups[id] = g
 	}
 	return g

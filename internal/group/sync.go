@@ -19,6 +19,10 @@ type Sync struct {
 
 // Sync answers ticket at once, or when the leader's assignment is stored.
 func (s *State) Sync(now time.Time, ticket uint64, request *Sync) {
+	// A follower's request lives on while it is held, and nothing counts these.
+	assignments := request.Assignments
+	request.Assignments = nil
+
 	g := s.groups[request.Group]
 	m, err := g.identifyCurrent(request.Identity, request.Generation)
 	switch {
@@ -39,7 +43,7 @@ func (s *State) Sync(now time.Time, ticket uint64, request *Sync) {
 	case g.phase == Stable:
 		s.answerSync(now, g, m)
 	case m.id == g.leader:
-		s.assign(now, g, request.Assignments)
+		s.assign(now, g, assignments)
 	}
 }
 
@@ -49,10 +53,16 @@ func differs(claimed *string, actual string) bool { return claimed != nil && *cl
 func (s *State) assign(now time.Time, g *group, assignments map[string][]byte) {
 	value := g.snapshot()
 	value.CurrentStateTimestamp = now.UnixMilli()
-	for i := range value.Members {
-		value.Members[i].Assignment = assignments[value.Members[i].MemberID]
+	growth := 0
+	for i, m := range g.members {
+		value.Members[i].Assignment = assignments[m.id]
+		growth += len(assignments[m.id]) - len(m.assignment)
 	}
-	if err := s.storeGroup(now, g, value); err != nil {
+	err := s.memory.check(growth)
+	if err == nil {
+		err = s.storeGroup(now, g, value)
+	}
+	if err != nil {
 		for _, m := range g.members {
 			s.release(now, g, m, err)
 		}
