@@ -110,11 +110,10 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 		} else if topic != string(asked.Topic) {
 			topic = string(asked.Topic)
 		}
-		response.Partitions = append(response.Partitions, wire.ProduceResult{
-			Topic: topic, TopicID: asked.TopicID, Partition: asked.Partition,
-			BaseOffset: receipt.BaseOffset, LogAppendTime: receipt.LogAppendTime, LogStartOffset: receipt.LogStartOffset,
-			LeaderID: kafka.NoNode, LeaderEpoch: kafka.NoEpoch,
-		})
+		result := wire.NewProduceResult()
+		result.Topic, result.TopicID, result.Partition = topic, asked.TopicID, asked.Partition
+		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = receipt.BaseOffset, receipt.LogAppendTime, receipt.LogStartOffset
+		response.Partitions = append(response.Partitions, result)
 		switch {
 		case err != nil:
 			a.logRefusal(c, "refused a write", err, zap.String("topic", topic), zap.Int32("partition", asked.Partition))
