@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -98,8 +99,9 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
 	case <-ctx.Done():
 	case <-running.Failed():
 	}
-	// From here a second signal ends the process at once.
-	releaseSignals()
+	// A later signal ends the process at once. One that comes within a second
+	// may be this one again, passed on by a wrapper.
+	defer time.AfterFunc(time.Second, releaseSignals).Stop()
 	log.Info("stopping")
 	if err := running.Stop(); err != nil {
 		return err

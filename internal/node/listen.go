@@ -50,8 +50,13 @@ func (n *Node) bindListener(l config.Listener, controller bool) error {
 	n.keep(socket{listener, l.Name, controller})
 	if l.Host == "localhost" {
 		// Many clients try localhost's IPv6 address first. Not every machine has one.
-		if second, err := n.Listen(net.JoinHostPort("::1", strconv.Itoa(portOf(listener)))); err == nil {
+		address := net.JoinHostPort("::1", strconv.Itoa(portOf(listener)))
+		ip := listener.Addr().(*net.TCPAddr).IP
+		switch second, err := n.Listen(address); {
+		case err == nil:
 			n.keep(socket{second, l.Name, controller})
+		case errors.Is(err, syscall.EADDRINUSE) && l.Port != 0 && ip.IsLoopback() && ip.To4() != nil:
+			return bindError("listeners", l.Name+"://"+address, err) // those clients would reach the other process
 		}
 	}
 	return nil

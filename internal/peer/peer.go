@@ -201,7 +201,7 @@ func (c *Conn) Drop() {
 
 func (c *Conn) write(socket net.Conn, request kmsg.Request) error {
 	c.correlationID++
-	frame := append(c.out[:0], make([]byte, wire.SizeBytes)...)
+	frame := binary.BigEndian.AppendUint32(c.out[:0], 0) // the size, once it is known
 	frame = binary.BigEndian.AppendUint16(frame, uint16(request.Key()))
 	frame = binary.BigEndian.AppendUint16(frame, uint16(request.GetVersion()))
 	frame = binary.BigEndian.AppendUint32(frame, uint32(c.correlationID))

@@ -122,7 +122,16 @@ func (l *Log) IsBlank() bool {
 }
 
 // Storage is Raft's view of the log. Any goroutine may read it at any time.
-func (l *Log) Storage() raft.Storage { return l.memory }
+func (l *Log) Storage() raft.Storage { return storage{l.memory} }
+
+// storage locks the one method of raft.MemoryStorage that does not lock by itself.
+type storage struct{ *raft.MemoryStorage }
+
+func (s storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
+	s.Lock()
+	defer s.Unlock()
+	return s.MemoryStorage.InitialState()
+}
 
 // TornBytes is how much Open cut from the end.
 func (l *Log) TornBytes() int64 { return l.tornBytes }
@@ -154,7 +163,7 @@ func (l *Log) Save(ready raft.Ready) error {
 }
 
 func (l *Log) hardState() *pb.HardState {
-	state, _, _ := l.memory.InitialState() // a MemoryStorage never fails to tell
+	state, _, _ := l.Storage().InitialState() // a MemoryStorage never fails to tell
 	return state
 }
 
