@@ -7,6 +7,7 @@ BIOME_VERSION := 2.6.11
 
 FUZZ_TIME ?= 10s
 SEEDS ?= 1-1000
+SOAK_TIME ?= 10m
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark/tools
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
@@ -18,7 +19,7 @@ PROCESS_TEST := go -C test test -count=1
 SIM_TEST := $(PROCESS_TEST) -tags synctests
 
 .PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
-.PHONY: compat compat-short conformance-kafka bench clients kafka help
+.PHONY: compat compat-short soak conformance-kafka bench clients kafka help
 
 build: ## Build bin/tidemark
 	go build -o bin/tidemark ./cmd/tidemark
@@ -49,11 +50,14 @@ fuzz: ## Run each fuzz target for FUZZ_TIME
 sim: ## Simulate a cluster under faults for each of SEEDS, a number or a range
 	$(SIM_TEST) -timeout 0 -run TestSeeds ./sim $(ARGS) -seeds $(SEEDS)
 
-compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash tests
-	$(PROCESS_TEST) -tags clients -timeout 30m ./compat -long $(ARGS)
+compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash, flood and cluster tests
+	$(PROCESS_TEST) -tags clients -timeout 60m ./compat -long $(ARGS)
 
 compat-short: clients kafka ## Have each client produce, consume, commit and resume
 	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTool|TestInstalled' ./compat $(ARGS)
+
+soak: ## Keep three nodes under full load for SOAK_TIME, with no election and no ISR change
+	$(PROCESS_TEST) -timeout 0 -v -run TestSoak ./compat -soak $(SOAK_TIME) $(ARGS)
 
 conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
 	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance $(ARGS)

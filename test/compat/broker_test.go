@@ -13,26 +13,35 @@ import (
 )
 
 var (
-	long    = flag.Bool("long", false, "run many more rounds of the crash tests")
+	long    = flag.Bool("long", false, "run many more rounds of the crash and cluster tests, and longer floods")
 	onKafka = flag.Bool("kafka", false, "run on Apache Kafka, to check the tests themselves")
 )
 
 // patience bounds every wait. It is generous because JVMs start slowly on a busy machine.
 const patience = 2 * time.Minute
 
+// A site is what clients see of a test's broker or cluster.
+type site struct {
+	t     *testing.T
+	seeds []string
+}
+
 // A broker is one process that belongs to one test.
 type broker struct {
 	*cluster.Node
-	t *testing.T
+	site
+}
+
+func kindUnderTest() cluster.Kind {
+	if *onKafka {
+		return cluster.Kafka
+	}
+	return cluster.Tidemark
 }
 
 func startBroker(t *testing.T, settings map[string]string) *broker {
 	t.Helper()
-	options := cluster.Options{Kind: cluster.Tidemark, Settings: settings}
-	if *onKafka {
-		options.Kind = cluster.Kafka
-	}
-	node, err := cluster.Start(options)
+	node, err := cluster.Start(cluster.Options{Kind: kindUnderTest(), Settings: settings})
 	if err != nil {
 		t.Fatalf("starting the broker: %v", err)
 	}
@@ -47,7 +56,7 @@ func startBroker(t *testing.T, settings map[string]string) *broker {
 			t.Errorf("cleaning up after the broker: %v", err)
 		}
 	})
-	return &broker{Node: node, t: t}
+	return &broker{Node: node, site: site{t, []string{node.Addr}}}
 }
 
 func (b *broker) stop() {
@@ -67,51 +76,52 @@ func (b *broker) start() {
 }
 
 // client returns a franz-go client that retries quickly and is closed with the test.
-func (b *broker) client(options ...kgo.Opt) *kgo.Client {
-	b.t.Helper()
+func (s site) client(options ...kgo.Opt) *kgo.Client {
+	s.t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(b.Addr),
+		kgo.SeedBrokers(s.seeds...),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
 		kgo.RequestRetries(1000),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 	}, options...)...)
-	must(b.t, "creating a client", err)
-	b.t.Cleanup(client.Close)
+	must(s.t, "creating a client", err)
+	s.t.Cleanup(client.Close)
 	return client
 }
 
-func (b *broker) admin() *kadm.Client {
-	b.t.Helper()
-	return kadm.NewClient(b.client())
+func (s site) admin() *kadm.Client {
+	s.t.Helper()
+	return kadm.NewClient(s.client())
 }
 
-func (b *broker) createTopic(name string, partitions int32, configs map[string]string) {
-	b.t.Helper()
+// createTopic gives the topic a replica on each broker.
+func (s site) createTopic(name string, partitions int32, configs map[string]string) {
+	s.t.Helper()
 	values := map[string]*string{}
 	for key, value := range configs {
 		values[key] = &value
 	}
-	_, err := b.admin().CreateTopic(bounded(b.t), partitions, 1, values, name)
-	must(b.t, "creating topic "+name, err)
+	_, err := s.admin().CreateTopic(bounded(s.t), partitions, int16(len(s.seeds)), values, name)
+	must(s.t, "creating topic "+name, err)
 }
 
 // write stores the records, and fills in their offsets.
-func (b *broker) write(records []*kgo.Record, options ...kgo.Opt) {
-	b.t.Helper()
-	client := b.client(options...)
+func (s site) write(records []*kgo.Record, options ...kgo.Opt) {
+	s.t.Helper()
+	client := s.client(options...)
 	defer client.Close()
-	must(b.t, "producing", client.ProduceSync(bounded(b.t), records...).FirstErr())
+	must(s.t, "producing", client.ProduceSync(bounded(s.t), records...).FirstErr())
 }
 
 // ends returns the end offset of each partition of a topic.
-func (b *broker) ends(topic string) map[int32]int64 {
-	b.t.Helper()
-	admin := b.admin()
+func (s site) ends(topic string) map[int32]int64 {
+	s.t.Helper()
+	admin := s.admin()
 	defer admin.Close()
 	ends := map[int32]int64{}
-	eventually(b.t, "the end offsets of "+topic, func() error {
-		listed, err := admin.ListEndOffsets(bounded(b.t), topic)
+	eventually(s.t, "the end offsets of "+topic, func() error {
+		listed, err := admin.ListEndOffsets(bounded(s.t), topic)
 		if err != nil {
 			return err
 		}
@@ -122,24 +132,24 @@ func (b *broker) ends(topic string) map[int32]int64 {
 }
 
 // scan visits every record of a topic, and checks that each partition's offsets run from 0 without a gap.
-func (b *broker) scan(topic string, visit func(*kgo.Record)) {
-	b.t.Helper()
+func (s site) scan(topic string, visit func(*kgo.Record)) {
+	s.t.Helper()
 	var left int64
-	for _, end := range b.ends(topic) {
+	for _, end := range s.ends(topic) {
 		left += end
 	}
-	client := b.client(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
+	client := s.client(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
 	defer client.Close()
-	ctx := bounded(b.t)
+	ctx := bounded(s.t)
 	next := map[int32]int64{}
 	for left > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			b.t.Fatalf("reading %s, with %d records to go: %v", topic, left, err)
+			s.t.Fatalf("reading %s, with %d records to go: %v", topic, left, err)
 		}
 		for stored := range fetches.RecordsAll() {
 			if stored.Offset != next[stored.Partition] {
-				b.t.Fatalf("%s-%d has offset %d where %d belongs", topic, stored.Partition, stored.Offset, next[stored.Partition])
+				s.t.Fatalf("%s-%d has offset %d where %d belongs", topic, stored.Partition, stored.Offset, next[stored.Partition])
 			}
 			next[stored.Partition]++
 			left--
@@ -149,13 +159,13 @@ func (b *broker) scan(topic string, visit func(*kgo.Record)) {
 }
 
 // committed returns a group's offsets for the partitions of a topic.
-func (b *broker) committed(group, topic string) map[int32]int64 {
-	b.t.Helper()
-	admin := b.admin()
+func (s site) committed(group, topic string) map[int32]int64 {
+	s.t.Helper()
+	admin := s.admin()
 	defer admin.Close()
-	fetched, err := admin.FetchOffsets(bounded(b.t), group)
-	must(b.t, "fetching the offsets of "+group, err)
-	must(b.t, "fetching the offsets of "+group, fetched.Error())
+	fetched, err := admin.FetchOffsets(bounded(s.t), group)
+	must(s.t, "fetching the offsets of "+group, err)
+	must(s.t, "fetching the offsets of "+group, fetched.Error())
 	offsets := map[int32]int64{}
 	for partition, offset := range fetched[topic] {
 		offsets[partition] = offset.At
