@@ -13,7 +13,7 @@ func TestReportComparesInEachFiguresDirection(t *testing.T) {
 		t.Fatal(err)
 	}
 	rate, cpu := p.workloads[0].figures[0], p.workloads[0].figures[1]
-	tidemark := results{values: map[figure]float64{rate: 30_000, cpu: 25, peakMemory(): 40}}
+	tidemark := results{values: map[figure]float64{rate: 30_000, cpu: 25, p.suite.peakMemory: 40}}
 	kafka := results{values: map[figure]float64{rate: 20_000, cpu: 50}, unsettled: []string{"small"}}
 
 	lines := strings.Split(report(p, tidemark, kafka), "\n")

@@ -8,7 +8,9 @@
 //
 // Usage, from the test folder:
 //
-//	go run ./bench                                        # everything, in about ten minutes
+//	go run ./bench                                        # start and one node, in about ten minutes
+//	go run ./bench -suite three-nodes
+//	go run ./bench -suite failover
 //	go run ./bench -brokers tidemark -workloads small,commits
 package main
 
@@ -23,7 +25,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
 )
@@ -58,16 +59,13 @@ func run(ctx context.Context, arguments []string) error {
 
 func parsePlan(arguments []string) (*plan, error) {
 	p := &plan{}
-	var names []string
-	for _, w := range workloads() {
-		names = append(names, w.name)
-	}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	brokers := flags.String("brokers", "tidemark,kafka", "the brokers to measure")
-	chosen := flags.String("workloads", strings.Join(names, ","), "the workloads to run")
+	suiteName := flags.String("suite", "one-node", fmt.Sprint("what to measure, one of ", suites()))
+	chosen := flags.String("workloads", "", "the suite's workloads to run, if not all")
 	flags.IntVar(&p.rounds, "rounds", 4, "the least number of rounds of a workload")
-	flags.DurationVar(&p.warmUp, "warm-up", 50*time.Second,
-		"how long Kafka repeats a workload at least; it goes on for as long again while it improves")
+	flags.DurationVar(&p.warmUp, "warm-up", -1,
+		"how long Kafka repeats a workload at least; it goes on for as long again while it improves. The suite decides if this is negative")
 	flags.Float64Var(&p.scale, "scale", 1, "the size of a round, as a multiple of the standard one")
 	if err := flags.Parse(arguments); err != nil {
 		return nil, err
@@ -83,7 +81,18 @@ func parsePlan(arguments []string) (*plan, error) {
 	if p.brokers, err = choose(*brokers, []cluster.Kind{cluster.Tidemark, cluster.Kafka}); err != nil {
 		return nil, fmt.Errorf("-brokers: %w", err)
 	}
-	if p.workloads, err = choose(*chosen, workloads()); err != nil {
+	named, err := choose(*suiteName, suites())
+	if err != nil || len(named) != 1 {
+		return nil, fmt.Errorf("-suite: %q is not one of %v", *suiteName, suites())
+	}
+	p.suite = named[0]
+	if p.warmUp < 0 {
+		p.warmUp = p.suite.warmUp
+	}
+	if p.workloads = p.suite.workloads; *chosen == "" {
+		return p, nil
+	}
+	if p.workloads, err = choose(*chosen, p.workloads); err != nil {
 		return nil, fmt.Errorf("-workloads: %w", err)
 	}
 	return p, nil

@@ -22,6 +22,7 @@ const (
 // A plan says what to measure, and for how long.
 type plan struct {
 	brokers   []cluster.Kind
+	suite     suite
 	workloads []workload
 	rounds    int
 	warmUp    time.Duration
@@ -44,35 +45,62 @@ func nodeOptions(kind cluster.Kind) cluster.Options {
 	}}
 }
 
+// startNodes returns the nodes that the suite's workloads share.
+func (s suite) startNodes(kind cluster.Kind) ([]*cluster.Node, error) {
+	options := nodeOptions(kind)
+	if !s.replicated {
+		node, err := cluster.Start(options)
+		if err != nil {
+			return nil, err
+		}
+		return []*cluster.Node{node}, nil
+	}
+	options.Settings["min.insync.replicas"] = "2"
+	started, err := cluster.StartCluster(kind, cluster.Combined, options.Settings)
+	if err != nil {
+		return nil, err
+	}
+	return started.Nodes, nil
+}
+
 // measure runs every workload of the plan on one broker.
 func (p *plan) measure(ctx context.Context, kind cluster.Kind) (_ results, err error) {
 	measured := results{values: map[figure]float64{}}
-	var shared *cluster.Node
+	var shared []*cluster.Node
 	defer func() {
-		if shared != nil {
-			err = errors.Join(err, shared.Close())
+		for _, node := range shared {
+			err = errors.Join(err, node.Crashed(), node.Close())
 		}
 	}()
 	for _, w := range p.workloads {
 		if shared == nil && !w.ownNode {
-			if shared, err = cluster.Start(nodeOptions(kind)); err != nil {
+			if shared, err = p.suite.startNodes(kind); err != nil {
 				return results{}, err
 			}
-			fmt.Fprintf(p.progress, "%s is process %d\n", kind, shared.PID())
+			for _, node := range shared {
+				fmt.Fprintf(p.progress, "%s is process %d\n", node, node.PID())
+			}
 		}
 		if err := p.repeat(ctx, w, kind, shared, &measured); err != nil {
 			return results{}, fmt.Errorf("%s: %w", w, err)
 		}
 	}
-	if shared != nil {
-		measured.values[peakMemory()], err = shared.PeakResidentMB()
+	if p.suite.peakMemory == (figure{}) {
+		return measured, nil
 	}
-	return measured, err
+	for _, node := range shared {
+		peak, err := node.PeakResidentMB()
+		if err != nil {
+			return results{}, err
+		}
+		measured.values[p.suite.peakMemory] += peak / float64(len(shared))
+	}
+	return measured, nil
 }
 
 // repeat runs rounds of a workload until there are enough, and records their medians.
-func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared *cluster.Node, into *results) error {
-	warms := kind == cluster.Kafka && !w.ownNode
+func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared []*cluster.Node, into *results) error {
+	warms := kind == cluster.Kafka && !w.ownNode && p.warmUp > 0
 	var history [][]float64
 	for began := time.Now(); ; {
 		values, err := p.runRound(ctx, w, kind, shared, len(history)+1)
@@ -100,16 +128,18 @@ func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared
 	return nil
 }
 
-func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, node *cluster.Node, number int) (values []float64, err error) {
+func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, nodes []*cluster.Node, number int) (values []float64, err error) {
 	if w.ownNode {
+		var node *cluster.Node
 		if node, err = cluster.Prepare(nodeOptions(kind)); err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, node.Close()) }()
+		nodes = []*cluster.Node{node}
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	r := &round{node: node, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale}
+	r := &round{nodes: nodes, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale}
 	defer r.closeClients()
 	if values, err = w.run(ctx, r); err != nil || w.ownNode {
 		return values, err

@@ -17,7 +17,7 @@ func report(p *plan, tidemark, kafka results) string {
 	for _, w := range p.workloads {
 		figures = append(figures, w.figures...)
 	}
-	for _, f := range append(figures, peakMemory()) {
+	for _, f := range append(figures, p.suite.peakMemory) {
 		ours, haveOurs := tidemark.values[f]
 		theirs, haveTheirs := kafka.values[f]
 		if !haveOurs && !haveTheirs {

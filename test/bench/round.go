@@ -15,7 +15,7 @@ import (
 
 // A round is one run of a workload, with a topic and clients of its own.
 type round struct {
-	node    *cluster.Node
+	nodes   []*cluster.Node
 	topic   string
 	topicID [16]byte
 	scale   float64
@@ -30,8 +30,12 @@ func (r *round) scaled(count int) int {
 // client returns a client that is closed with the round. Its producer has franz-go's defaults of
 // acks=all and idempotence. It retries quickly, so that a broker is not blamed for its back-off.
 func (r *round) client(options ...kgo.Opt) (*kgo.Client, error) {
+	var seeds []string
+	for _, node := range r.nodes {
+		seeds = append(seeds, node.Addr)
+	}
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(r.node.Addr),
+		kgo.SeedBrokers(seeds...),
 		kgo.DefaultProduceTopic(r.topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
@@ -62,7 +66,7 @@ func (r *round) primedProducer(ctx context.Context, partitions int32, options ..
 	if err != nil {
 		return nil, err
 	}
-	created, err := kadm.NewClient(client).CreateTopic(ctx, partitions, 1, nil, r.topic)
+	created, err := kadm.NewClient(client).CreateTopic(ctx, partitions, int16(len(r.nodes)), nil, r.topic)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +87,17 @@ func (r *round) deleteTopic(ctx context.Context) error {
 	if _, err := kadm.NewClient(client).DeleteTopic(ctx, r.topic); err != nil {
 		return err
 	}
+	for _, node := range r.nodes {
+		if err := awaitRemoval(ctx, filepath.Join(node.DataDir, r.topic+"-*")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitRemoval(ctx context.Context, pattern string) error {
 	for {
-		left, err := filepath.Glob(filepath.Join(r.node.DataDir, r.topic+"-*"))
+		left, err := filepath.Glob(pattern)
 		if len(left) == 0 {
 			return err
 		}
@@ -94,12 +107,12 @@ func (r *round) deleteTopic(ctx context.Context) error {
 	}
 }
 
-// A cost is what some work took: time on the clock, and the broker's CPU time.
+// A cost is what some work took: time on the clock, and the CPU time of all nodes.
 type cost struct{ elapsed, cpu time.Duration }
 
 func (r *round) measure(work func() error) (cost, error) {
 	runtime.GC() // so that the client's garbage from before is not collected on this work's time
-	before, err := r.node.CPUTime()
+	before, err := r.cpuTime()
 	if err != nil {
 		return cost{}, err
 	}
@@ -108,8 +121,19 @@ func (r *round) measure(work func() error) (cost, error) {
 		return cost{}, err
 	}
 	elapsed := time.Since(began)
-	after, err := r.node.CPUTime()
+	after, err := r.cpuTime()
 	return cost{elapsed, after - before}, err
+}
+
+func (r *round) cpuTime() (total time.Duration, err error) {
+	for _, node := range r.nodes {
+		used, err := node.CPUTime()
+		if err != nil {
+			return 0, err
+		}
+		total += used
+	}
+	return total, nil
 }
 
 // consume polls until it has visited count records.

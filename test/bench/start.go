@@ -13,13 +13,14 @@ import (
 
 // start launches an empty node, whose format step, if it has one, is already done.
 func start(ctx context.Context, r *round) ([]float64, error) {
+	node := r.nodes[0]
 	var firstAnswer, firstRecord time.Duration
 	launched := time.Now()
 	// Restart's own polling is too coarse for a start of a few milliseconds, so it runs on the side.
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(r.node.Restart)
+	group.Go(node.Restart)
 	group.Go(func() error {
-		for !answersMetadata(r.node.Addr) {
+		for !answersMetadata(node.Addr) {
 			// Polling at a fiftieth of the time so far is precise, and takes no CPU from a slow start.
 			if err := pause(ctx, time.Since(launched)/50); err != nil {
 				return err
@@ -33,7 +34,7 @@ func start(ctx context.Context, r *round) ([]float64, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	resident, err := r.node.ResidentMB()
+	resident, err := node.ResidentMB()
 	return []float64{firstAnswer.Seconds() * 1e3, firstRecord.Seconds() * 1e3, resident}, err
 }
 

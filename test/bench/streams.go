@@ -13,7 +13,7 @@ const partitions = 6
 
 // bulk writes 1 GB of 1,000-byte records in 1 MB batches, and reads them back.
 func bulk(ctx context.Context, r *round) ([]float64, error) {
-	s := stream{values: [][]byte{randomBytes(1000)}, count: r.scaled(1_000_000), batchBytes: 1_000_000, codec: kgo.NoCompression()}
+	s := bulkStream(r.scaled(1_000_000))
 	written, write, err := s.write(ctx, r)
 	if err != nil {
 		return nil, err
@@ -36,6 +36,16 @@ func bulk(ctx context.Context, r *round) ([]float64, error) {
 		write.megabytesPerSecond(written), write.cpuPerGigabyte(written),
 		read.megabytesPerSecond(written), read.cpuPerGigabyte(written),
 	}, nil
+}
+
+// replicatedBulk writes 400 MB in the same way.
+func replicatedBulk(ctx context.Context, r *round) ([]float64, error) {
+	written, write, err := bulkStream(r.scaled(400_000)).write(ctx, r)
+	return []float64{write.megabytesPerSecond(written), write.cpuPerGigabyte(written)}, err
+}
+
+func bulkStream(count int) stream {
+	return stream{values: [][]byte{randomBytes(1000)}, count: count, batchBytes: 1_000_000, codec: kgo.NoCompression()}
 }
 
 func lz4Events(ctx context.Context, r *round) ([]float64, error) {

@@ -1,6 +1,39 @@
 package main
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+// A suite is workloads that share their nodes, and a report.
+type suite struct {
+	name      string
+	workloads []workload
+	// replicated runs three nodes, with a replica of each partition on all and min.insync.replicas=2.
+	replicated bool
+	// warmUp is about how long Kafka's figures for a workload take to settle. It is 0 where timers set them.
+	warmUp time.Duration
+	// peakMemory is the mean over the shared nodes, after all workloads. The zero value is not reported.
+	peakMemory figure
+}
+
+func (s suite) String() string { return s.name }
+
+func suites() []suite {
+	return []suite{
+		{
+			name: "one-node", workloads: oneNodeWorkloads(), warmUp: 50 * time.Second,
+			peakMemory: figure{"All of the above on one node", "peak resident MB", lower, 8, 15},
+		},
+		{
+			name: "three-nodes", workloads: threeNodeWorkloads(), replicated: true, warmUp: 3 * time.Minute,
+			peakMemory: figure{"All of the above, mean of three nodes", "peak resident MB", lower, 8, 12},
+		},
+		{name: "failover", workloads: failoverWorkloads(), replicated: true},
+	}
+}
 
 // A workload is one kind of round, and the figures that a round yields.
 type workload struct {
@@ -37,7 +70,7 @@ func (f figure) advantage(value, other float64) float64 {
 	return other / value
 }
 
-func workloads() []workload {
+func oneNodeWorkloads() []workload {
 	return []workload{
 		{name: "start", ownNode: true, run: start, figures: []figure{
 			{"Launch to first Metadata answer", "ms", lower, 50, 150},
@@ -71,7 +104,35 @@ func workloads() []workload {
 	}
 }
 
-// peakMemory is the figure of the node that all workloads but the start share.
-func peakMemory() figure {
-	return figure{"All of the above on one node", "peak resident MB", lower, 8, 15}
+// Their CPU time is the sum over the nodes.
+func threeNodeWorkloads() []workload {
+	return []workload{
+		{name: "bulk", run: replicatedBulk, figures: []figure{
+			{"Bulk write", "MB/s", higher, 1, 1.5},
+			{"Bulk write", "CPU s/GB", lower, 1.2, 2},
+		}},
+		{name: "small", run: smallWrites, figures: []figure{
+			{"Small writes", "requests/s", higher, 1.5, 3},
+			{"Small writes", "CPU µs a request", lower, 2, 5},
+		}},
+		{name: "latency", run: latency, figures: []figure{
+			{"Producer to consumer", "p50 µs", lower, 1.5, 3},
+			{"Producer to consumer", "p99 µs", lower, 2, 5},
+		}},
+	}
+}
+
+func failoverWorkloads() []workload {
+	const unit = "longest gap in ms"
+	return []workload{
+		{name: "kill", run: failover((*cluster.Node).Kill, (*cluster.Node).Restart), figures: []figure{
+			{"Leader killed", unit, lower, 12, 20},
+		}},
+		{name: "freeze", run: failover((*cluster.Node).Pause, (*cluster.Node).Resume), figures: []figure{
+			{"Leader frozen", unit, lower, 3, 5},
+		}},
+		{name: "stop", run: failover((*cluster.Node).Stop, (*cluster.Node).Restart), figures: []figure{
+			{"Leader stopped", unit, lower, 1, 3},
+		}},
+	}
 }

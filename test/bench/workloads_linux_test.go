@@ -8,7 +8,14 @@ import (
 
 // The rounds are tiny: this keeps the workloads in working order, and says nothing about speed.
 func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
-	p, err := parsePlan([]string{"-rounds", "1", "-scale", "0.005"})
+	t.Run("one node", func(t *testing.T) { expectFigures(t) })
+	t.Run("three nodes", func(t *testing.T) { expectFigures(t, "-suite", "three-nodes") })
+	// Freezing each node would take seconds, and differs only in the signal.
+	t.Run("failover", func(t *testing.T) { expectFigures(t, "-suite", "failover", "-workloads", "kill,stop") })
+}
+
+func expectFigures(t *testing.T, arguments ...string) {
+	p, err := parsePlan(append(arguments, "-rounds", "1", "-scale", "0.005"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +32,7 @@ func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
 			}
 		}
 	}
-	if peak := measured.values[peakMemory()]; peak < 1 {
+	if peak := measured.values[p.suite.peakMemory]; peak < 1 && p.suite.peakMemory != (figure{}) {
 		t.Errorf("the peak memory is %v MB", peak)
 	}
 }
