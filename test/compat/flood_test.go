@@ -29,11 +29,11 @@ type flood struct {
 	misbehave func(ctx context.Context, conn net.Conn)
 }
 
-// withstand runs a flood against a broker with default settings. It demands that new clients
+// withstand runs a flood against a broker. It demands that new clients
 // write and read throughout, and that the broker's memory stays within the limit.
-func withstand(t *testing.T, f flood) {
+func withstand(b *broker, f flood) {
+	t := b.t
 	t.Helper()
-	b := startFloodedBroker(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var misbehaving sync.WaitGroup
 	defer misbehaving.Wait()
@@ -63,6 +63,7 @@ func withstand(t *testing.T, f flood) {
 	t.Logf("peak %.0f MB; the slowest of %d visitors took %v", expectBoundedMemory(b), visits, slowest.Round(time.Millisecond))
 }
 
+// startFloodedBroker leaves every limit at its default.
 func startFloodedBroker(t *testing.T) *broker {
 	t.Helper()
 	if runtime.GOOS != "linux" || *onKafka || os.Getenv("GORACE") != "" {

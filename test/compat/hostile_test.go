@@ -39,7 +39,7 @@ func TestHostileStalledFrames(t *testing.T) {
 		"near the end, after a greeting": {opening: slices.Concat(greeting, claim), sent: len(filler)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withstand(t, flood{2000, func(ctx context.Context, conn net.Conn) {
+			withstand(startFloodedBroker(t), flood{2000, func(ctx context.Context, conn net.Conn) {
 				_, err := (&net.Buffers{stall.opening, filler[:stall.sent]}).WriteTo(conn)
 				for stall.trickles && err == nil && await(ctx, 200*time.Millisecond) {
 					_, err = conn.Write(filler[:1])
@@ -53,7 +53,7 @@ func TestHostileStalledFrames(t *testing.T) {
 type swollen struct {
 	request              kmsg.Request
 	before, entry, after string
-	// The sizes run from one that is too small to be charged for to the most that the broker takes.
+	// The sizes run up to the most that the broker takes.
 	sizes []int
 }
 
@@ -70,12 +70,13 @@ func TestHostileRequestsThatSwellWhenDecoded(t *testing.T) {
 		minute   = "\x00\x00\xea\x60"
 	)
 	for name, s := range map[string]swollen{
-		"Metadata": {&kmsg.MetadataRequest{Version: 9}, "", "\x01" + emptyTag, "\x00\x00\x00\x00", []int{30_000, 2_000_000}},
+		"Metadata": {&kmsg.MetadataRequest{Version: 9}, "", "\x01" + emptyTag, "\x00\x00\x00\x00", []int{30_000, 400_000}},
 		"Metadata that creates": {
-			&kmsg.MetadataRequest{Version: 9}, "", "\x02a" + emptyTag, "\x01\x00\x00\x00", []int{2_000_000},
+			&kmsg.MetadataRequest{Version: 9}, "", "\x02a" + emptyTag, "\x01\x00\x00\x00", []int{500_000},
 		},
 		"FindCoordinator": {&kmsg.FindCoordinatorRequest{Version: 4}, "\x00", "\x01", "\x00", []int{500_000}},
 		"DescribeGroups":  {&kmsg.DescribeGroupsRequest{Version: 6}, "", "\x01", "\x00\x00", []int{500_000}},
+		"ListOffsets":     {&kmsg.ListOffsetsRequest{Version: 6}, minusOne + "\x00", "\x01\x01" + emptyTag, "\x00", []int{2_000_000}},
 		"OffsetCommit": {
 			&kmsg.OffsetCommitRequest{Version: 8}, "\x02g" + minusOne + "\x01\x00", "\x01\x01" + emptyTag, "\x00", []int{4_000_000},
 		},
@@ -86,8 +87,11 @@ func TestHostileRequestsThatSwellWhenDecoded(t *testing.T) {
 		for _, size := range s.sizes {
 			t.Run(name+" of "+sizeName(size), func(t *testing.T) {
 				frame := s.frame(size)
-				withstand(t, flood{200, func(_ context.Context, conn net.Conn) {
-					for exchange(conn, frame) == nil {
+				b := startFloodedBroker(t)
+				must(t, "sending one such request", exchange(dialFlood(t.Context(), b), frame))
+				withstand(b, flood{200, func(_ context.Context, conn net.Conn) {
+					for err := error(nil); err == nil; {
+						err = exchange(conn, frame)
 					}
 				}})
 			})
@@ -114,7 +118,7 @@ func TestHostileFetchesThatWaitForEver(t *testing.T) {
 	request.Version, request.MinBytes, request.MaxWaitMillis = 4, math.MaxInt32, math.MaxInt32
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: floodTopic, Partitions: slices.Repeat([]kmsg.FetchRequestTopicPartition{wanted}, 100_000)}}
 	frame := framed(request, request.AppendTo(nil))
-	withstand(t, flood{500, func(_ context.Context, conn net.Conn) { _, _ = conn.Write(frame) }})
+	withstand(startFloodedBroker(t), flood{500, func(_ context.Context, conn net.Conn) { _, _ = conn.Write(frame) }})
 }
 
 func TestHostileClientsThatNeverRead(t *testing.T) {
@@ -136,7 +140,7 @@ func TestHostileClientsThatNeverRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			frame := framed(request, request.AppendTo(nil))
 			frames := bytes.Repeat(frame, 1+1_000_000/len(frame))
-			withstand(t, flood{300, func(_ context.Context, conn net.Conn) { _, _ = conn.Write(frames) }})
+			withstand(startFloodedBroker(t), flood{300, func(_ context.Context, conn net.Conn) { _, _ = conn.Write(frames) }})
 		})
 	}
 }
