@@ -34,7 +34,7 @@ func TestClusterLosesNothingToFaults(t *testing.T) {
 		t.Run(layout.String(), func(t *testing.T) {
 			t.Parallel()
 			f := startFleet(t, layout, nil)
-			o := ordeal{fleet: f, traffic: startTraffic(f)}
+			o := ordeal{fleet: f, traffic: startTraffic(f), member: joinGroup(f, "settled")}
 			for range rounds {
 				o.inflict(kill, f.Nodes)
 				o.inflict(pause, o.sample())
@@ -53,6 +53,7 @@ func TestClusterLosesNothingToFaults(t *testing.T) {
 type ordeal struct {
 	*fleet
 	traffic *traffic
+	member  *participant
 	topics  int
 }
 
@@ -98,7 +99,7 @@ func (o *ordeal) killAll() {
 func (o *ordeal) expectService() {
 	o.t.Helper()
 	o.traffic.awaitProgress()
-	o.traffic.expectNoRebalance()
+	o.member.expectNoRebalance()
 
 	o.topics++
 	admin := kadm.NewClient(o.traffic.producer)

@@ -57,17 +57,8 @@ func (f *fleet) eventually(what string, check func() error) {
 }
 
 // ask sends one request to one broker.
-func ask[Response kmsg.Response](node *cluster.Node, request kmsg.Request) (none Response, err error) {
-	conn, err := rawclient.Dial(node.Addr)
-	if err != nil {
-		return none, err
-	}
-	defer conn.Close()
-	response, err := conn.Call(request)
-	if err != nil {
-		return none, err
-	}
-	return response.(Response), nil
+func ask[Response kmsg.Response](node *cluster.Node, request kmsg.Request) (Response, error) {
+	return askWithin[Response](rawclient.DefaultTimeout, node.Addr, request)
 }
 
 // partitionsSeenBy returns every partition as one broker knows it, by the name of its folder.

@@ -3,6 +3,7 @@ package compat
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,25 +11,23 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
 	trafficTopic      = "traffic"
 	trafficPartitions = 6
-	trafficGroup      = "readers"
+	maxUnacknowledged = 200 // for each partition
 )
 
 // traffic is clients that carry on through a cluster's faults, and check all that they are told.
 //
 // One idempotent producer writes records that follow from their partition and offset, so one that
-// is lost or doubled shows as a record at the wrong offset. The one member of a group reads them.
+// is lost or doubled shows as a record at the wrong offset. A consumer reads them meanwhile.
 // Each commit is for a group of its own, so that no later commit can hide its loss.
 type traffic struct {
-	fleet            *fleet
-	producer, member *kgo.Client
+	fleet              *fleet
+	producer, consumer *kgo.Client
 
 	ctx     context.Context // its cause is the first failure
 	fail    context.CancelCauseFunc
@@ -37,9 +36,6 @@ type traffic struct {
 
 	acknowledged, read [trafficPartitions]atomic.Int64
 	commits            atomic.Int64
-
-	memberID   string
-	generation int32
 }
 
 // impatient makes a client give up on a frozen broker within seconds.
@@ -55,19 +51,15 @@ func startTraffic(f *fleet) *traffic {
 	tr.producer = f.client(impatient(
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerLinger(0),
 		kgo.ProduceRequestTimeout(time.Second), kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected())...)
-	tr.member = f.client(impatient(
-		kgo.ConsumerGroup(trafficGroup), kgo.ConsumeTopics(trafficTopic), kgo.DisableAutoCommit(),
-		kgo.HeartbeatInterval(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond))...)
-	committer := kadm.NewClient(f.client(impatient()...))
+	tr.consumer = f.client(impatient(kgo.ConsumeTopics(trafficTopic), kgo.FetchMaxWait(100*time.Millisecond))...)
 
 	f.t.Cleanup(tr.running.Wait)
 	for partition := range int32(trafficPartitions) {
 		tr.running.Go(func() { tr.write(partition) })
 	}
 	tr.running.Go(tr.consume)
-	tr.running.Go(func() { tr.commit(committer) })
+	tr.running.Go(tr.commit)
 	tr.awaitProgress()
-	tr.memberID, tr.generation = tr.member.GroupMetadata()
 	return tr
 }
 
@@ -86,7 +78,7 @@ func checkTraffic(r *kgo.Record) error {
 func (tr *traffic) rest() bool { return await(tr.ctx, 5*time.Millisecond) && !tr.ending.Load() }
 
 func (tr *traffic) write(partition int32) {
-	const burst, maxUnacknowledged = 10, 500
+	const burst = 20
 	for next := int64(0); tr.rest(); {
 		for end := min(next+burst, tr.acknowledged[partition].Load()+maxUnacknowledged); next < end; next++ {
 			offset := next
@@ -104,7 +96,7 @@ func (tr *traffic) write(partition int32) {
 func (tr *traffic) consume() {
 	for tr.rest() {
 		// With no context, a poll takes only what has arrived.
-		fetches := tr.member.PollFetches(nil) //nolint:staticcheck // franz-go documents this use of nil
+		fetches := tr.consumer.PollFetches(nil) //nolint:staticcheck // franz-go documents this use of nil
 		if err := fetches.Err(); err != nil {
 			tr.fail(fmt.Errorf("consuming: %w", err))
 		}
@@ -121,23 +113,23 @@ func (tr *traffic) consume() {
 
 func commitGroup(number int64) string { return fmt.Sprint("commit-", number) }
 
-func (tr *traffic) commit(admin *kadm.Client) {
+func (tr *traffic) commit() {
 	for tr.rest() {
 		number := tr.commits.Load()
-		var offsets kadm.Offsets
-		offsets.AddOffset(trafficTopic, 0, number, -1)
-		// A commit that fails has promised nothing, and is tried again.
-		if admin.CommitAllOffsets(tr.ctx, commitGroup(number), offsets) == nil {
+		outsider := participant{fleet: tr.fleet, group: commitGroup(number), generation: -1}
+		if err := outsider.commit(number); err == nil {
 			tr.commits.Add(1)
+		} else if !errors.Is(err, errUnanswered) {
+			tr.fail(fmt.Errorf("committing: %w", err))
 		}
 	}
 }
 
-// awaitProgress waits until records that are sent from here on have been written to and read from
-// every partition, and every coordinator has taken a commit.
+// awaitProgress waits until more records have been written to and read from every partition than were
+// on their way, and every coordinator has taken a commit.
 func (tr *traffic) awaitProgress() {
 	tr.fleet.t.Helper()
-	const records, commits = 20, 10
+	const records, commits = maxUnacknowledged + 1, 5
 	wantCommits := tr.commits.Load() + commits
 	var want [trafficPartitions]int64
 	for partition := range want {
@@ -157,22 +149,6 @@ func (tr *traffic) awaitProgress() {
 	})
 }
 
-// expectNoRebalance has the member commit, which its coordinator accepts only in the current generation.
-func (tr *traffic) expectNoRebalance() {
-	t := tr.fleet.t
-	t.Helper()
-	tr.fleet.eventually("the member's commit", func() error {
-		err := tr.member.CommitRecords(bounded(t), &kgo.Record{Topic: trafficTopic, Offset: tr.read[0].Load() - 1, LeaderEpoch: -1})
-		if id, generation := tr.member.GroupMetadata(); id != tr.memberID || generation != tr.generation {
-			t.Fatalf("member %s of generation %d has become %s of generation %d", tr.memberID, tr.generation, id, generation)
-		}
-		if !kerr.IsRetriable(err) {
-			must(t, "committing as the member", err)
-		}
-		return err
-	})
-}
-
 // finish stops the clients, and demands exactly what was acknowledged to them.
 func (tr *traffic) finish() {
 	t := tr.fleet.t
@@ -181,7 +157,7 @@ func (tr *traffic) finish() {
 	tr.running.Wait()
 	must(t, "flushing", tr.producer.Flush(bounded(t)))
 	must(t, "under load", context.Cause(tr.ctx))
-	tr.member.Close()
+	tr.consumer.Close()
 
 	var records int64
 	ends := tr.fleet.ends(trafficTopic)
