@@ -161,10 +161,14 @@ func (s site) scan(topic string, visit func(*kgo.Record)) {
 // committed returns a group's offsets for the partitions of a topic.
 func (s site) committed(group, topic string) map[int32]int64 {
 	s.t.Helper()
-	admin := s.admin()
-	defer admin.Close()
-	fetched, err := admin.FetchOffsets(bounded(s.t), group)
-	must(s.t, "fetching the offsets of "+group, err)
+	var fetched kadm.OffsetResponses
+	eventually(s.t, "the offsets of "+group, func() (err error) {
+		// For this request a client would keep to a coordinator that has died.
+		admin := s.admin()
+		defer admin.Close()
+		fetched, err = admin.FetchOffsets(bounded(s.t), group)
+		return err
+	})
 	must(s.t, "fetching the offsets of "+group, fetched.Error())
 	offsets := map[int32]int64{}
 	for partition, offset := range fetched[topic] {

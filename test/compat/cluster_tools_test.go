@@ -4,6 +4,7 @@ package compat
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -100,17 +101,20 @@ func TestToolReassignMovesAndCancels(t *testing.T) {
 	o.expect("reassign-partitions --generate --broker-list 2,3 --topics-to-move-json-file "+o.file(`{"version":1,"topics":[{"topic":"orders"}]}`),
 		`(?s)Current .*"replicas":\[1,2\].*Proposed .*"replicas":\[(2,3|3,2)\]`)
 
-	// A move to a broker that is down cannot finish.
+	// A move to a broker that is down cannot finish. The tool would refuse to start it.
 	must(t, "stopping a broker", o.Node(3).Stop())
 	move := o.reassignment("orders", []int32{3, 2})
-	o.expect(move+" --execute", "Successfully started partition reassignment for orders-0")
+	o.eventually("a move to start", func() error {
+		started, err := o.admin().AlterPartitionAssignments(bounded(t), kadm.AlterPartitionAssignmentsReq{"orders": {0: {3, 2}}})
+		return errors.Join(err, started.Error())
+	})
 	o.expect("reassign-partitions --list", `orders-0: replicas: 3,2,1\. adding: 3\. removing: 1\.`)
 	o.expect(move+" --cancel --preserve-throttles", "Successfully cancelled partition reassignment for: orders-0")
 	o.expect("reassign-partitions --list", "No partition reassignments found")
 	o.awaitReplicas("orders", []int32{2, 1})
 
 	must(t, "restarting the broker", o.Restart())
-	o.expect(move+" --execute", "Successfully started")
+	o.expect(move+" --execute", "Successfully started partition reassignment for orders-0")
 	o.awaitReplicas("orders", []int32{3, 2})
 	o.expect(move+" --verify --preserve-throttles", "Reassignment of partition orders-0 is completed")
 	o.awaitIdenticalLogs()

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
@@ -26,8 +25,8 @@ const (
 	soakTopicBytes = 1 << 30
 )
 
-// Leader epochs show elections. The controller records every fencing and every ISR change in the
-// metadata log, so that log must grow only while the test itself replaces the bulk topic.
+// Every election, fencing, change of leader and change of an ISR adds to the metadata log. So that log
+// must grow by nothing but the test's own entries, one for each topic that it creates or deletes.
 func TestSoak(t *testing.T) {
 	if *soak == 0 || *onKafka {
 		t.Skip("make soak runs this on Tidemark")
@@ -37,35 +36,26 @@ func TestSoak(t *testing.T) {
 	load := &soakLoad{fleet: f}
 	load.start()
 
-	first := f.quorum()
-	began := time.Now()
-	for lap := 0; time.Since(began) < *soak; lap++ {
+	want := f.quorum()
+	for lap, began := 0, time.Now(); time.Since(began) < *soak; lap++ {
 		topic := fmt.Sprint("bulk-", lap)
 		f.createTopic(topic, soakPartitions, nil)
 		load.bulk(topic, began.Add(*soak))
-		if now := f.quorum(); now.LeaderID != first.LeaderID || now.LeaderEpoch != first.LeaderEpoch {
-			t.Fatalf("the quorum went from leader %d in epoch %d to %d in %d", first.LeaderID, first.LeaderEpoch, now.LeaderID, now.LeaderEpoch)
-		}
-		expectUndisturbed(f)
 		_, err := load.admin.DeleteTopic(bounded(t), topic)
 		must(t, "deleting "+topic, err)
+
+		want.HighWatermark += 2
+		got := f.quorum()
+		if got.LeaderID != want.LeaderID || got.LeaderEpoch != want.LeaderEpoch {
+			t.Fatalf("the quorum went from leader %d in epoch %d to %d in %d", want.LeaderID, want.LeaderEpoch, got.LeaderID, got.LeaderEpoch)
+		}
+		if got.HighWatermark != want.HighWatermark {
+			t.Fatalf("the metadata log ends at %d, want %d; the nodes' output says what changed", got.HighWatermark, want.HighWatermark)
+		}
 		t.Logf("after %v: %d MB in bulk, %d small writes, %d commits",
 			time.Since(began).Round(time.Second), load.bulkBytes.Load()/1e6, load.smallWrites.Load(), load.commits.Load())
 	}
 	load.finish()
-	expectUndisturbed(f)
-}
-
-// expectUndisturbed demands that every partition is still as it was created.
-func expectUndisturbed(f *fleet) {
-	f.t.Helper()
-	partitions, err := partitionsSeenBy(f.Brokers[0])
-	must(f.t, "listing the partitions", err)
-	for name, p := range partitions {
-		if p.LeaderEpoch != 0 || !cmp.Equal(p.ISR, p.Replicas) {
-			f.t.Fatalf("%s has leader %d in epoch %d, and %v of %v in sync", name, p.Leader, p.LeaderEpoch, p.ISR, p.Replicas)
-		}
-	}
 }
 
 // soakLoad is clients that all go as fast as they can.
@@ -110,10 +100,9 @@ func (l *soakLoad) start() {
 	must(l.t, "starting the load", l.producer.ProduceSync(ctx, &kgo.Record{Topic: "small"}).FirstErr())
 }
 
-// bulk fills a topic while a consumer reads it, and demands that the metadata log stands still meanwhile.
+// bulk fills a topic while a consumer reads it.
 func (l *soakLoad) bulk(topic string, deadline time.Time) {
 	l.t.Helper()
-	before := l.quorum().HighWatermark
 	ctx, stop := context.WithCancel(l.t.Context())
 	defer stop()
 	consumer := l.client(kgo.ConsumeTopics(topic))
@@ -136,9 +125,6 @@ func (l *soakLoad) bulk(topic string, deadline time.Time) {
 	stop()
 	if err := reading.Wait(); !errors.Is(err, context.Canceled) {
 		l.t.Fatalf("consuming: %v", err)
-	}
-	if after := l.quorum().HighWatermark; after != before {
-		l.t.Fatalf("the metadata log grew from %d to %d under load", before, after)
 	}
 }
 
