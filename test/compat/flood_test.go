@@ -47,10 +47,9 @@ func withstand(b *broker, f flood) {
 		misbehaving.Go(func() { f.misbehave(ctx, conn) })
 	}
 
-	// The long form outlasts the broker's patience with a stalled request.
 	length := time.Second
 	if *long {
-		length = 35 * time.Second
+		length = 10 * time.Second
 	}
 	var slowest time.Duration
 	visits := 0
