@@ -2,7 +2,6 @@ package fetcher
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -24,9 +23,11 @@ const (
 // fetcher copies a fixed set of partitions from one leader, on one goroutine.
 type fetcher struct {
 	Options
-	leader  int32
-	conn    *peer.Conn
-	session session
+	leader int32
+	conn   *peer.Conn
+	// questions is for asking while an answer still lies in conn's buffer.
+	questions *peer.Conn
+	session   session
 	// resting holds the replicas that have failed and are left out for a while.
 	resting []*replica
 }
@@ -34,6 +35,8 @@ type fetcher struct {
 // replica is one partition's place in a fetcher.
 type replica struct {
 	partition.Copy
+	// lastEpoch is that of the log's last batch, as the leader was told.
+	lastEpoch int32
 	failures  int
 	restUntil time.Time
 }
@@ -48,7 +51,8 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 			// The first batch comes whole, whatever was asked for.
 			MaxResponseBytes: int(node.ReplicaFetchResponseMaxBytes) + 2*node.MaxRequestBytes,
 		}),
-		session: newSession(node, brokerEpoch),
+		questions: peer.New(peer.Options{Dial: options.Dial, Address: address, ClientID: fmt.Sprint("replica-questions-", node.ID)}),
+		session:   newSession(node, brokerEpoch),
 	}
 	for _, c := range copies {
 		f.session.add(&replica{Copy: c})
@@ -108,6 +112,7 @@ func (f *fetcher) fetch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer f.questions.Drop() // they are too rare to keep a connection alive
 	for i := range response.Topics {
 		topic := &response.Topics[i]
 		for j := range topic.Partitions {
@@ -140,6 +145,9 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 	}
 	if len(answer.RecordBatches) > 0 {
 		f.session.moved(r)
+	}
+	if err := f.checkUnchanged(ctx, r, answer.RecordBatches); err != nil {
+		return err
 	}
 	if err := r.Extend(answer.RecordBatches, answer.HighWatermark, answer.LogStartOffset); err != nil {
 		return err
@@ -180,25 +188,6 @@ func (f *fetcher) restart(ctx context.Context, r *replica) error {
 	f.session.moved(r)
 	f.Log.Info("copying a partition afresh from its leader's log start", zap.Stringer("partition", r.Name()), zap.Int64("offset", start))
 	return r.RestartAt(start)
-}
-
-func (f *fetcher) leaderStart(ctx context.Context, r *replica) (int64, error) {
-	asked := kmsg.NewListOffsetsRequestTopicPartition()
-	asked.Partition, asked.CurrentLeaderEpoch, asked.Timestamp = r.Name().Partition, r.Epoch, partition.EarliestOffset
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Version, request.ReplicaID = 7, f.Config.ID
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: r.Name().Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}}}
-
-	response, err := f.conn.Request(ctx, request)
-	if err != nil {
-		return 0, err
-	}
-	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
-		if len(topic.Partitions) == 1 {
-			return topic.Partitions[0].Offset, kafka.ErrorFromWire(topic.Partitions[0].ErrorCode, nil)
-		}
-	}
-	return 0, errors.New("the leader did not say where its log starts")
 }
 
 // rest leaves a replica out for a while, so that the others go on at full speed.

@@ -34,6 +34,8 @@ type pair struct {
 	topic            kafka.UUID
 	// named counts the partitions that requests have listed.
 	named, requests atomic.Int32
+	// tamper, if set, runs between the making of an answer and its sending.
+	tamper atomic.Pointer[func(*wire.FetchResponse)]
 }
 
 func newPair(t *testing.T, partitions int32) *pair {
@@ -90,7 +92,7 @@ func (p *pair) Handle(_ context.Context, raw *server.Request, out *wire.Response
 	}
 	asked, isFetch := request.(*kmsg.FetchRequest)
 	if !isFetch {
-		view, err := p.leader.Get("t", 0).View(kafka.NoEpoch)
+		view, err := p.leader.Get("t", 0).View(request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].CurrentLeaderEpoch)
 		if err == nil {
 			out.Encode(&kmsg.ListOffsetsResponse{Version: raw.Version, Topics: []kmsg.ListOffsetsResponseTopic{
 				{Topic: "t", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: view.StartOffset()}}},
@@ -105,7 +107,11 @@ func (p *pair) Handle(_ context.Context, raw *server.Request, out *wire.Response
 	poll, err := p.fetches.Start(asked)
 	return func(ctx context.Context, out *wire.Response) error {
 		poll.Wait(ctx)
-		return out.EncodeFetch(fetchVersion, poll.Collect())
+		answer := poll.Collect()
+		if tamper := p.tamper.Load(); tamper != nil {
+			(*tamper)(answer)
+		}
+		return out.EncodeFetch(fetchVersion, answer)
 	}, err
 }
 
@@ -228,5 +234,45 @@ func TestAFollowerWithAFullDiskIsNotCountedAndCatchesUpLater(t *testing.T) {
 		p.follower.Disk.SetFault(nil)
 		time.Sleep(p.follower.Config.ReplicaFetchBackoff)
 		p.wantCommitted(0, 1)
+	})
+}
+
+// A deposed leader cuts its log and copies its successor's, while an answer
+// that names a range of its file is still on the way out.
+func TestBatchesThatChangedOnTheirWayAreNotGraftedOntoAnOlderTail(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, 1)
+		p.leader.Write("t", 0, 10)
+		p.wantCommitted(0, 1)
+		p.tell(p.follower, 0, kafka.NoNode, 1)
+		p.leader.Write("t", 0, 10)
+		p.tell(p.leader, 0, 1, 2)
+
+		// The successor led in epoch 1, and has two batches of its own in those places.
+		var successors []byte
+		for offset := range int64(2) {
+			batch := record.Batch(partitiontest.Batch(10))
+			batch.SetBaseOffset(offset)
+			batch.SetLeaderEpoch(1)
+			successors = append(successors, batch...)
+		}
+		p.tamper.Store(new(func(answer *wire.FetchResponse) {
+			if len(answer.Partitions) == 0 || answer.Partitions[0].Records.Length == 0 {
+				return
+			}
+			p.tamper.Store(nil)
+			p.tell(p.leader, 0, kafka.NoNode, 3)
+			deposed, _ := p.leader.Get("t", 0).Following()
+			_, _, err := deposed.Reconcile(0, 0)
+			if err = errors.Join(err, deposed.Extend(successors, 0, 0)); err != nil {
+				t.Error(err)
+			}
+		}))
+		p.tell(p.follower, 0, 1, 2)
+		time.Sleep(time.Second)
+
+		p.tell(p.leader, 0, 1, 4)
+		p.tell(p.follower, 0, 1, 4)
+		p.wantCommitted(0, 2)
 	})
 }

@@ -80,6 +80,7 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 			failed(r, err)
 			continue
 		}
+		r.lastEpoch = extent.LastEpoch
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = k.index, r.Epoch, s.partitionMaxBytes
 		p.FetchOffset, p.LastFetchedEpoch, p.LogStartOffset = extent.End, extent.LastEpoch, extent.Start
