@@ -124,6 +124,7 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 	b.leaderless.update(changed)
 	b.moveShards(image)
 	b.Groups.ApplyImage(before.image, image)
+	b.checkMinISR(before.image, image)
 	if b.stop == nil {
 		var ctx context.Context
 		ctx, b.stop = context.WithCancel(context.Background())
