@@ -95,6 +95,9 @@ func (c *Controller) Committed(image *metadata.Image) {
 // Handle decides on a request. The entry is nil when nothing changes, as it
 // is with any error. Refusals go in the response, where it has room for them.
 func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entry, error) {
+	if err := checkNamedPartitions(c.working, request); err != nil {
+		return nil, nil, err
+	}
 	d := newDraft(c.working)
 	var response kmsg.Response
 	switch r := request.(type) {

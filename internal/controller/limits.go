@@ -1,6 +1,11 @@
 package controller
 
-import "github.com/tidemark-broker/tidemark/internal/kafka"
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
+)
 
 // maxPerRequest bounds the topics that a request names and the partitions that
 // it adds, and so the size of an entry and the time for which heartbeats wait.
@@ -12,6 +17,27 @@ func checkSize(topics int, newPartitions int64) error {
 		return kafka.PolicyViolation.Errorf("One request may name %d topics, and this one names %d.", maxPerRequest, topics)
 	case newPartitions > maxPerRequest:
 		return kafka.PolicyViolation.Errorf("One request may add %d partitions, and this one would add %d.", maxPerRequest, newPartitions)
+	}
+	return nil
+}
+
+// checkNamedPartitions lets a request name every partition of the cluster, and
+// not many more. Even a refusal for each would take too long here, so that is
+// left to the broker that was asked.
+func checkNamedPartitions(image *metadata.Image, request kmsg.Request) error {
+	var named int
+	switch r := request.(type) {
+	case *kmsg.ElectLeadersRequest:
+		for _, t := range r.Topics {
+			named += max(len(t.Partitions), 1)
+		}
+	case *kmsg.AlterPartitionAssignmentsRequest:
+		for _, t := range r.Topics {
+			named += max(len(t.Partitions), 1)
+		}
+	}
+	if limit := max(maxPerRequest, image.PartitionCount()); named > limit {
+		return kafka.PolicyViolation.Errorf("One request may name %d partitions, and this one names %d.", limit, named)
 	}
 	return nil
 }
