@@ -16,6 +16,9 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 		return nil, err
 	}
 	version := request.Version
+	if request.ReplicaState.ID >= 0 && request.ReplicaState.Epoch >= 0 {
+		c.client.Peer = true
+	}
 	poll, err := a.Fetches.Start(request)
 	if err != nil {
 		return nil, out.EncodeFetch(version, &wire.FetchResponse{ErrorCode: kafka.WireCode(err)})

@@ -63,10 +63,11 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 func (f *fetcher) run(ctx context.Context) {
 	defer f.conn.Close()
 	for failures := 0; ctx.Err() == nil; {
-		err := f.fetch(ctx)
-		if err == nil {
-			failures = 0
-			continue
+		err := f.introduce(ctx)
+		for err == nil && ctx.Err() == nil {
+			if err = f.fetch(ctx); err == nil {
+				failures = 0
+			}
 		}
 		f.session.reopen()
 		if failures++; failures > quietFailures && ctx.Err() == nil {
@@ -85,6 +86,15 @@ func sleep(ctx context.Context, pause time.Duration) {
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}
+}
+
+// introduce opens with a request too small to wait for memory. From then on the
+// leader knows the connection for a follower's, and lets no client hold it up.
+func (f *fetcher) introduce(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, f.Config.ReplicaSocketTimeout)
+	defer cancel()
+	_, err := f.conn.Exchange(ctx, f.session.introduction())
+	return err
 }
 
 // fetch makes one round trip. An error is the connection's or the session's.

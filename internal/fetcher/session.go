@@ -62,6 +62,13 @@ func (s *session) remove(r *replica) {
 	s.forgotten = append(s.forgotten, keyOf(r))
 }
 
+// introduction is a request that names the follower, and asks for nothing.
+func (s *session) introduction() *kmsg.FetchRequest {
+	m := kmsg.NewPtrFetchRequest()
+	m.Version, m.ReplicaState, m.SessionEpoch = fetchVersion, s.message.ReplicaState, -1
+	return m
+}
+
 // reopen makes the next request a whole one.
 func (s *session) reopen() { s.epoch, s.forgotten = 0, nil }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"math"
 	"runtime"
 	runtimemetrics "runtime/metrics"
 	"slices"
@@ -38,13 +39,13 @@ func (c *connection) letGo(bytes int64) {
 	}
 }
 
-// makeRoom runs before each Handle. A costly request waits until the
+// makeRoom runs before each Handle. A client's costly request waits until the
 // connections that were shed have let go, and any other only yields to them.
 func (c *connection) makeRoom() error {
 	s := c.server
 	for s.backlog.Load() > s.maxBacklog && !c.options.Unbudgeted {
 		s.shed()
-		if c.claim.budget.Load() == nil && !c.frame.policy.Lengthy {
+		if c.client.Peer || c.claim.budget.Load() == nil && !c.frame.policy.Lengthy {
 			runtime.Gosched()
 			break
 		}
@@ -58,7 +59,7 @@ func (c *connection) makeRoom() error {
 }
 
 // shed closes the connections that have held the most for the longest, until
-// the others leave a quarter of the limit free.
+// the others leave a quarter of the limit free. Peers come last.
 func (s *Server) shed() {
 	type holder struct {
 		*connection
@@ -69,7 +70,11 @@ func (s *Server) shed() {
 	s.each(func(c *connection) {
 		if bytes := c.watch.backlog.Load(); bytes > 0 && c.ctx.Err() == nil {
 			still := time.Duration(s.clock.Load() - max(c.watch.lastProgress.Load(), c.watch.outputSince.Load()))
-			holders = append(holders, holder{c, bytes, bytes * int64(1+still/sweepInterval)})
+			weight := bytes * int64(1+still/sweepInterval)
+			if c.watch.peer.Load() {
+				weight -= math.MaxInt64
+			}
+			holders = append(holders, holder{c, bytes, weight})
 			total += bytes
 		}
 	})

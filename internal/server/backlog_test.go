@@ -89,3 +89,32 @@ func TestFewLengthyRequestsRunAtATime(t *testing.T) {
 		}
 	})
 }
+
+func TestPeersAreShedLast(t *testing.T) {
+	inBubble(t, func(_ *testing.T, r *rig) {
+		finish := make(chan struct{})
+		r.start(Options{}, func(_ context.Context, request *Request, _ *wire.Response) (Later, error) {
+			request.Client.Peer = string(request.Body) == "peer"
+			return func(ctx context.Context, out *wire.Response) error {
+				select {
+				case <-finish:
+				case <-ctx.Done():
+				}
+				say(out, "ok")
+				return nil
+			}, nil
+		})
+		oldest, client := r.dial(), r.dial()
+		oldest.send(framed(keyKept, 1, "peer"))
+		time.Sleep(time.Minute)
+		client.send(framed(keyKept, 1, ""))
+		time.Sleep(time.Second)
+		for range minBacklogBytes >> 20 {
+			r.dial().send(framed(keyKept, 1, ""))
+			synctest.Wait()
+		}
+		client.wantClosed()
+		close(finish)
+		oldest.want(1, "ok")
+	})
+}

@@ -154,6 +154,9 @@ func (c *connection) handle(frame []byte) (err error) {
 	kept := c.frame.decodingBytes * int64(c.frame.policy.KeptPercent) / 100
 	c.dropFrame()
 	c.proven = true
+	if c.client.Peer {
+		c.watch.peer.Store(true)
+	}
 	c.answered = later != nil || c.ready.FrameBytes() > 0
 	c.noteProgress()
 

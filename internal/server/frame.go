@@ -179,7 +179,9 @@ func (c *connection) charge(bytes int64) error {
 	c.flush()
 	if c.claim.budget.Load() == nil {
 		budget := &c.server.ordinary
-		if int64(c.frame.size)+c.frame.decodingBytes > maxOrdinaryBytes {
+		if c.client.Peer {
+			budget = &c.server.peers
+		} else if int64(c.frame.size)+c.frame.decodingBytes > maxOrdinaryBytes {
 			budget = &c.server.heavy
 		}
 		c.claim.open(budget, c.proven)

@@ -61,6 +61,9 @@ type Client struct {
 	Host string
 	// State is the handler's own. Handle and a Later may run at the same time.
 	State any
+	// Peer, if Handle sets it, marks another broker. Its later requests have a
+	// budget that clients cannot fill, and it is the last to be closed for memory.
+	Peer bool
 	// Closed, if Handle sets it, is called once the connection has ended.
 	Closed func()
 }

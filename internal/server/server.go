@@ -41,6 +41,7 @@ type Options struct {
 	// MemoryBudget bounds the memory of large requests that are being read or
 	// handled, apart from those that may always finish. The default is 64 MiB.
 	// Unsent answers and waiting requests may hold half as much again, and at least 96 MiB.
+	// The requests of peers have a further quarter.
 	MemoryBudget int
 	// IdleTimeout closes a connection with nothing to do. Unless positive, it never does.
 	IdleTimeout time.Duration
@@ -65,12 +66,13 @@ type Server struct {
 	metrics *metrics
 
 	// Heavy requests have a budget of their own, so that they cannot keep
-	// ordinary ones waiting.
-	ordinary, heavy budget
-	regions         regionPool
-	readBuffers     sync.Pool // of *readBuffer
-	responses       sync.Pool // of *wire.Response
-	lengthy         sync.Map  // of semaphores, by API key
+	// ordinary ones waiting. So do peers, as replicated writes wait for them.
+	ordinary, heavy, peers budget
+
+	regions     regionPool
+	readBuffers sync.Pool // of *readBuffer
+	responses   sync.Pool // of *wire.Response
+	lengthy     sync.Map  // of semaphores, by API key
 
 	// backlog is the sum of what the connections hold outside the budgets.
 	backlog    atomic.Int64
@@ -105,11 +107,12 @@ func New(options Options) *Server {
 	s := &Server{options: options, stop: make(chan struct{}), connections: map[*connection]struct{}{}}
 	s.heavy.limit = int64(options.MemoryBudget / 4)
 	s.ordinary.limit = int64(options.MemoryBudget) - s.heavy.limit
+	s.peers.limit = s.heavy.limit
 	s.maxBacklog = max(int64(options.MemoryBudget)/2*3, minBacklogBytes)
 	s.regions.maxIdleBytes = options.MemoryBudget / 2
 	s.readBuffers.New = func() any { return new(readBuffer) }
 	s.responses.New = func() any { return new(wire.Response) }
-	s.metrics = newMetrics(options.Metrics, func() int64 { return s.ordinary.inUse() + s.heavy.inUse() })
+	s.metrics = newMetrics(options.Metrics, func() int64 { return s.ordinary.inUse() + s.heavy.inUse() + s.peers.inUse() })
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.background.Go(s.sweepUntilClosed)
 	return s

@@ -35,6 +35,7 @@ type watch struct {
 	outputBytes  atomic.Int64 // held by the write under way, if any
 	outputSince  atomic.Int64 // when that write last moved
 	backlog      atomic.Int64 // its part of Server.backlog
+	peer         atomic.Bool  // Client.Peer
 }
 
 func (c *connection) noteProgress() { c.watch.lastProgress.Store(c.server.clock.Load()) }
@@ -65,10 +66,9 @@ func (s *Server) sweepUntilClosed() {
 func (s *Server) sweep() {
 	// Unread answers may stay for as long as they fit in this, all together.
 	room := int64(s.options.MemoryBudget)
-	ordinaryNeeded, heavyNeeded := s.ordinary.contended(), s.heavy.contended()
+	needed := map[*budget]bool{&s.ordinary: s.ordinary.contended(), &s.heavy: s.heavy.contended(), &s.peers: s.peers.contended()}
 	s.each(func(c *connection) {
-		budget := c.claim.budget.Load()
-		if end := c.overdueInput(budget == &s.ordinary && ordinaryNeeded || budget == &s.heavy && heavyNeeded); end != nil {
+		if end := c.overdueInput(needed[c.claim.budget.Load()]); end != nil {
 			c.abort(end)
 			return
 		}
@@ -77,7 +77,7 @@ func (s *Server) sweep() {
 		case held == 0 || unread < evictionTimeout:
 		case unread >= unreadTimeout:
 			c.abort(reasonNotReading.errorf("nothing was read for %v", unread))
-		case held > room && !c.options.Unbudgeted:
+		case held > room && !c.options.Unbudgeted && !c.watch.peer.Load():
 			c.abort(reasonNotReading.errorf("nothing was read for %v, and unread answers fill the memory budget", unread))
 		default:
 			room -= held
