@@ -128,14 +128,19 @@ func (n *Node) checkRoleListeners() error {
 }
 
 // checkLoneServer warns of a controller whose one bootstrap server may be another
-// machine. Only a name lookup could prove that.
+// node. Only a name lookup could prove that.
 func (n *Node) checkLoneServer() error {
 	if n.IsController && len(n.Voters) == 1 && n.VotersKey() == bootstrapKey {
-		if host, _, _ := parseAddress(n.Voters[0].Address); !n.isOwnHost(host) {
+		if host, port, _ := parseAddress(n.Voters[0].Address); !n.isOwnHost(host) || !n.mayBeOwnPort(port) {
 			n.warn("%s is taken to mean this node, which forms a cluster of its own; to join others, list every controller", n.cite(bootstrapKey))
 		}
 	}
 	return nil
+}
+
+func (n *Node) mayBeOwnPort(port int) bool {
+	return len(n.ControllerListeners) == 0 ||
+		slices.ContainsFunc(n.ControllerListeners, func(l Listener) bool { return l.Port == port || l.Port == 0 })
 }
 
 func (n *Node) isOwnHost(host string) bool {

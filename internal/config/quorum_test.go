@@ -48,3 +48,12 @@ func TestControllerTimes(t *testing.T) {
 	wantEqual(t, "preferred leader interval", n.PreferredLeaderInterval, 0)
 	wantEqual(t, "election timeout", n.ElectionTimeout, 400*time.Millisecond)
 }
+
+func TestALoneBootstrapServerOnAnotherPortIsWarnedOf(t *testing.T) {
+	const file = "log.dirs=d\nlisteners=PLAINTEXT://:9292,CONTROLLER://:9293\ncontroller.listener.names=CONTROLLER\n"
+	for port, want := range map[string]int{"9193": 1, "9293": 0} {
+		if warnings := load(t, file+"controller.quorum.bootstrap.servers=localhost:"+port).Warnings; len(warnings) != want {
+			t.Errorf("port %s gives %q, want %d warnings", port, warnings, want)
+		}
+	}
+}
