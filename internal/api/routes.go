@@ -81,7 +81,7 @@ func routes() []route {
 		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello},
 		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft},
 		{quorum.FollowKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumFollow},
-		{quorum.DecideKey, 0, 0, controllers, server.Policy{MaxBytes: 16 << 20}, (*API).quorumDecide},
+		{quorum.DecideKey, 0, 0, controllers, server.Policy{MaxBytes: 4 << 20}, (*API).quorumDecide},
 	}
 }
 

@@ -18,8 +18,9 @@ import (
 const (
 	// maxQueuedMessages bounds what waits for one voter. Raft sends again what is dropped.
 	maxQueuedMessages = 256
-	// batchBytes ends a batch of Raft's messages.
-	batchBytes = 1 << 20
+	// batchBytes or maxBatchMessages ends a batch of Raft's messages.
+	batchBytes       = 1 << 20
+	maxBatchMessages = 1024
 
 	// How long a probe rests: while either side has yet to join, after a
 	// failure, and when all is well.
@@ -157,7 +158,7 @@ func (q *Quorum) sendBatch(ctx context.Context, l *link, m *pb.Message) (hadSnap
 		}
 		batch.messages, size = append(batch.messages, data), size+len(data)
 		hadSnapshot = hadSnapshot || m.GetType() == pb.MsgSnap
-		if size >= batchBytes || len(l.outbox) == 0 {
+		if size >= batchBytes || len(batch.messages) == maxBatchMessages || len(l.outbox) == 0 {
 			break
 		}
 	}

@@ -125,7 +125,11 @@ type raftBatch struct {
 
 func (b *raftBatch) fields(c *codec) {
 	uuid(c, &b.quorumID)
-	list(c, &b.messages, blob)
+	list(c, &b.messages, func(c *codec, data *[]byte) {
+		if blob(c, data); len(b.messages) > maxBatchMessages {
+			c.fail()
+		}
+	})
 }
 
 // followRequest waits for what has committed after an index.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
@@ -73,18 +74,47 @@ func (c *Caller) Raft(ctx context.Context, body []byte) error {
 	if err := decode(body, &batch); err != nil {
 		return err
 	}
+	if !c.isOurs(batch.quorumID) {
+		c.q.metrics.misaddressed.Add(float64(len(batch.messages)))
+		return nil
+	}
 	for _, data := range batch.messages {
 		m := new(pb.Message)
 		if err := proto.Unmarshal(data, m); err != nil {
 			return err
 		}
-		if c.isOurs(batch.quorumID) && m.GetTo() == c.q.self.RaftID {
-			c.q.post(ctx, func(d *driver) error { return d.receive(c, m) })
-		} else {
+		switch {
+		case m.GetTo() != c.q.self.RaftID:
 			c.q.metrics.misaddressed.Inc()
+		case !isWellFormed(m):
+			return fmt.Errorf("%v: %w", m.GetType(), errMalformed)
+		default:
+			c.q.post(ctx, func(d *driver) error { return d.receive(c, m) })
 		}
 	}
 	return nil
+}
+
+// isWellFormed checks what Raft takes on trust, and would panic on.
+func isWellFormed(m *pb.Message) bool {
+	switch m.GetType() {
+	case pb.MsgApp:
+		for i, entry := range m.GetEntries() {
+			if entry.GetIndex() != m.GetIndex()+1+uint64(i) {
+				return false
+			}
+		}
+	case pb.MsgSnap:
+		if raft.IsEmptySnap(m.GetSnapshot()) {
+			return false
+		}
+	case pb.MsgHeartbeat, pb.MsgHeartbeatResp:
+		if len(m.GetContext()) > 0 { // it is for reads, which no voter asks for
+			return false
+		}
+	default:
+	}
+	return m.GetTerm() > 0 // without one it passes for this node's own
 }
 
 // Follow serves Client.Follow.
@@ -108,14 +138,14 @@ func (c *Caller) Decide(body []byte) (Reply, error) {
 	if err := decode(body, &wrapped); err != nil {
 		return nil, err
 	}
+	if !c.isOurs(wrapped.quorumID) {
+		return func(context.Context) kmsg.Response { return pack(DecideKey, &decideResponse{err: kafka.NotController}) }, nil
+	}
 	request, err := wrapped.unwrap()
 	if err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context) kmsg.Response {
-		if !c.isOurs(wrapped.quorumID) {
-			return pack(DecideKey, &decideResponse{err: kafka.NotController})
-		}
 		if request.Key() == int16(kmsg.BrokerHeartbeat) {
 			// Behind a slow commit the broker would give up and drop its
 			// connection, which looks like its death. So it is answered first.
@@ -132,12 +162,17 @@ func (c *Caller) Decide(body []byte) (Reply, error) {
 }
 
 func (r *decideRequest) unwrap() (kmsg.Request, error) {
-	request := kmsg.RequestForKey(r.key)
-	if r.key == wire.ReportLogsKey {
+	var request kmsg.Request
+	switch kmsg.Key(r.key) {
+	case wire.ReportLogsKey:
 		request = new(wire.ReportLogsRequest)
+	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.UnregisterBroker, kmsg.AlterPartition, kmsg.AllocateProducerIDs,
+		kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.DescribeQuorum:
+		request = kmsg.RequestForKey(r.key)
+	default: // not worth the memory that decoding takes
 	}
 	if request == nil || r.version < 0 || r.version > request.MaxVersion() {
-		return nil, fmt.Errorf("version %d of API key %d is unknown", r.version, r.key)
+		return nil, fmt.Errorf("version %d of API key %d is not for a controller", r.version, r.key)
 	}
 	request.SetVersion(r.version)
 	return request, request.ReadFrom(bytes.Clone(r.body))
