@@ -19,6 +19,9 @@ const (
 	reportInterval = time.Second
 	// reportedEpochs is how far back two logs can be compared.
 	reportedEpochs = 64
+	// Partitions that stay without a leader are logged after the first, and then once in each of the second.
+	firstComplaint    = 3 * time.Second
+	complaintInterval = 30 * time.Second
 )
 
 // leaderless is the set of hosted partitions that have no leader.
@@ -54,22 +57,45 @@ func (l *leaderless) list() []partition.Copy {
 // reportLogs tells the controller what this broker holds of each partition that
 // has no leader. When no replica is known to be whole, it elects by these reports.
 func (b *Broker) reportLogs(ctx context.Context, brokerEpoch int64) {
-	var again <-chan time.Time
+	var again, complain <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-b.leaderless.added:
 		case <-again:
+		case <-complain:
+			b.logLeaderless()
+			complain = time.After(complaintInterval)
 		}
-		again = nil
-		for copies := range slices.Chunk(b.leaderless.list(), maxPartitionsPerRequest) {
+		all := b.leaderless.list()
+		if again = nil; len(all) == 0 {
+			complain = nil
+		} else if complain == nil {
+			complain = time.After(firstComplaint)
+		}
+		for copies := range slices.Chunk(all, maxPartitionsPerRequest) {
 			again = time.After(reportInterval)
 			if err := b.report(ctx, brokerEpoch, copies); err != nil {
 				again = time.After(controllerPause)
 				break
 			}
 		}
+	}
+}
+
+// logLeaderless names the brokers that one such partition may be waiting for.
+func (b *Broker) logLeaderless() {
+	copies, image := b.leaderless.list(), b.Image()
+	for _, c := range copies {
+		topic := image.TopicByID(c.TopicID())
+		if topic == nil || int(c.Name().Partition) >= len(topic.Partitions) {
+			continue // its image is about to be published
+		}
+		absent := slices.DeleteFunc(slices.Clone(topic.Partitions[c.Name().Partition].Replicas), func(id int32) bool { return image.Broker(id).Active() })
+		b.Log.Warn("partitions have no leader; start the absent brokers, or unregister those that are gone for good",
+			zap.Int("partitions", len(copies)), zap.Stringer("first", c.Name()), zap.Int32s("absent", absent))
+		return
 	}
 }
 

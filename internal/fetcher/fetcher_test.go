@@ -251,7 +251,7 @@ func TestBatchesThatChangedOnTheirWayAreNotGraftedOntoAnOlderTail(t *testing.T) 
 		// The successor led in epoch 1, and has two batches of its own in those places.
 		var successors []byte
 		for offset := range int64(2) {
-			batch := record.Batch(partitiontest.Batch(10))
+			batch := partitiontest.Batch(10)
 			batch.SetBaseOffset(offset)
 			batch.SetLeaderEpoch(1)
 			successors = append(successors, batch...)

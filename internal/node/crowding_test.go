@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"encoding/binary"
+	"slices"
 	"testing"
 	"time"
 
@@ -19,7 +20,7 @@ func (m *machine) uploadSlowly(stop <-chan struct{}) {
 	defer socket.Close()
 	header := binary.BigEndian.AppendUint32(nil, 7<<20)
 	header = binary.BigEndian.AppendUint32(header, uint32(kmsg.Produce)<<16|7)
-	for part := append(header, make([]byte, 2<<20)...); ; part = make([]byte, 16<<10) {
+	for part := slices.Concat(header, make([]byte, 2<<20)); ; part = make([]byte, 16<<10) {
 		if _, err := socket.Write(part); err != nil {
 			return
 		}
