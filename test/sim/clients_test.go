@@ -25,7 +25,7 @@ func (c *cluster) client(name string, options ...kgo.Opt) *kgo.Client {
 	var seeds []string
 	for _, m := range c.brokerNodes() {
 		seeds = append(seeds, brokerAddress(m.id))
-		c.delay(link{m.data, h}, usualDelay)
+		c.delay(link{m.data, h}, c.latency)
 	}
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.ClientID(name),

@@ -43,7 +43,7 @@ func newCluster(t *testing.T, s shape, h *history) *cluster {
 		c.machines = append(c.machines, newMachine(c, id))
 	}
 	for _, l := range links(c.machines, c.machines, bothPlanes) {
-		c.delay(l, usualDelay)
+		c.delay(l, s.latency)
 	}
 	return c
 }

@@ -10,7 +10,14 @@ import (
 // episodes are the sequences of faults that lie at the edge of the promise, and
 // that chance would seldom put together.
 func (n *nemesis) episodes() []func() {
-	return []func(){n.doubleFailover, n.doubleFailover, n.lastReplicaStanding, n.lastReplicaStanding, n.rivalTails, n.blackout, n.rollingRestart}
+	all := []func(){
+		n.doubleFailover, n.doubleFailover, n.doubleFailover, n.lastReplicaStanding, n.lastReplicaStanding,
+		n.rivalTails, n.staleProposal, n.blackout, n.rollingRestart,
+	}
+	if n.flushes {
+		all = append(all, n.blackout, n.blackout, n.blackout)
+	}
+	return all
 }
 
 // target picks a partition with traffic, and names its leader, or a replica if it has none.
@@ -104,13 +111,37 @@ func (n *nemesis) rivalTails() {
 	}
 }
 
+// staleProposal holds up a leader's request to take a follower back into the ISR,
+// and delivers it when the follower has fallen behind again or lost its data.
+func (n *nemesis) staleProposal() {
+	tp, leader := n.target("stale proposal")
+	follower := oneOf(n.rng, except(n.nodesOf(n.state(tp).replicas), leader)...)
+	release := n.sever(n.around(dataPlane, follower))
+	n.waitUntil(func() bool { return !slices.Contains(n.state(tp).isr, follower.id) })
+	deliver := n.sever(links([]*machine{leader}, n.machines, controlPlane))
+	release()
+	n.wait(n.between(50*time.Millisecond, 300*time.Millisecond))
+	release = n.sever(n.around(dataPlane, follower))
+	if n.rng.IntN(2) == 0 {
+		n.anyDeath(follower)
+		n.restartAfter(follower, 0)
+	}
+	n.wait(n.between(100*time.Millisecond, 600*time.Millisecond))
+	deliver()
+	n.wait(n.between(0, 100*time.Millisecond))
+	for range 2 {
+		n.depose(tp, n.leaderOf(tp))
+	}
+	release()
+}
+
 // blackout takes every machine down at one instant. As many lose power as may,
 // which with flush.messages=1 is all of them.
 func (n *nemesis) blackout() {
 	n.notef("sim", "blackout")
 	for i, index := range n.rng.Perm(len(n.machines)) {
 		m := n.machines[index]
-		if i == 0 && n.rng.IntN(3) == 0 {
+		if i == 0 && n.rng.IntN(2) == 0 {
 			n.wipe(m)
 		} else {
 			n.cutPower(m)

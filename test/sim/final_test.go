@@ -10,6 +10,8 @@ import (
 	"github.com/tidemark-broker/tidemark/test/internal/batch"
 )
 
+const allTopics = ""
+
 // logs is what the partitions hold when all is over.
 type logs map[kafka.TopicPartition][]batch.Batch
 
@@ -22,19 +24,10 @@ func (l logs) each(tp kafka.TopicPartition, visit func(offset int64, r batch.Rec
 	}
 }
 
-// finalLogs waits until a cluster without faults or writers has come to rest:
-// the replicas of each partition are equal byte for byte, each has served all
-// of it, and no other broker keeps a copy.
+// finalLogs is for a cluster without faults or writers.
 func (c *cluster) finalLogs() logs {
-	deadline := time.Now().Add(patience)
-	for unrest := c.unrest(); unrest != nil; unrest = c.unrest() {
-		if time.Now().After(deadline) {
-			c.failf(makesProgress, "after %v of quiet, %v", patience, unrest)
-		}
-		c.sleep(describeInterval * describesPerAudit)
-	}
 	final, ends := logs{}, map[kafka.TopicPartition]int64{}
-	for tp, s := range c.node(1).sight().states {
+	for tp, s := range c.awaitRest(allTopics) {
 		stored, _ := c.node(s.leader).storedLog(tp)
 		batches, err := batch.Parse(stored)
 		c.must(err)
@@ -44,19 +37,34 @@ func (c *cluster) finalLogs() logs {
 	return final
 }
 
-func (c *cluster) unrest() error {
-	for _, m := range c.machines {
-		if !m.seesWhole() {
-			return fmt.Errorf("%v is not ready, or finds a replica out of sync", m)
+// awaitRest waits until the replicas of each partition of a topic are equal byte
+// for byte, each has served all of it, and no other broker keeps a copy.
+func (c *cluster) awaitRest(topic string) map[kafka.TopicPartition]state {
+	for deadline := time.Now().Add(patience); ; c.sleep(describeInterval) {
+		states := c.node(1).sight().states
+		unrest := c.unrest(topic, states)
+		if unrest == nil {
+			return states
+		}
+		if time.Now().After(deadline) {
+			c.failf(makesProgress, "after %v of quiet, %v", patience, unrest)
 		}
 	}
-	states := c.node(1).sight().states
+}
+
+func (c *cluster) unrest(topic string, states map[kafka.TopicPartition]state) error {
 	for _, m := range c.brokerNodes() {
-		if own := m.sight().states; len(own) != len(states) {
+		if own := m.sight().states; own == nil || len(own) != len(states) {
 			return fmt.Errorf("%v knows %d partitions, and node1 %d", m, len(own), len(states))
 		}
 	}
 	for tp, s := range states {
+		if topic != allTopics && topic != tp.Topic {
+			continue
+		}
+		if !s.whole() {
+			return fmt.Errorf("%v has %v", tp, s)
+		}
 		leaders, _ := c.node(s.leader).storedLog(tp)
 		end := c.node(s.leader).logEnd(tp)
 		for _, m := range c.brokerNodes() {

@@ -7,9 +7,6 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/memnet"
 )
 
-// usualDelay keeps some messages in flight whenever a fault strikes.
-const usualDelay = time.Millisecond
-
 // plane is one of a machine's two networks. With two, replication can be held
 // back while heartbeats and Raft go on, and the other way round.
 type plane int
@@ -93,7 +90,7 @@ func (c *cluster) slow(slowed []link, delay time.Duration) (restore func()) {
 	return func() {
 		c.notef("repair", "end the delay of %s", describeLinks(slowed))
 		for _, l := range slowed {
-			c.delay(l, usualDelay)
+			c.delay(l, c.latency)
 		}
 	}
 }

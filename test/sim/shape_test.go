@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -22,6 +23,8 @@ type shape struct {
 	flushes bool
 	// segmentBytes is 0 for the default.
 	segmentBytes int
+	// latency keeps messages in flight when a fault strikes. Without it, nodes race each other instead.
+	latency time.Duration
 	// settings go into every node's file.
 	settings map[string]any
 	// mayLoseRecords is for scripts that go beyond the promise on purpose.
@@ -30,7 +33,7 @@ type shape struct {
 
 // threeNodes is the usual cluster. Its leaders move only when a script moves them.
 func threeNodes() shape {
-	return shape{combined: 3, replicas: 3, minISR: 2, settings: map[string]any{
+	return shape{combined: 3, replicas: 3, minISR: 2, latency: time.Millisecond, settings: map[string]any{
 		"replica.lag.time.max.ms":      10_000,
 		"auto.leader.rebalance.enable": false,
 	}}
@@ -59,6 +62,7 @@ func drawShape(rng *rand.Rand) shape {
 	}
 	s.flushes = rng.IntN(4) == 0
 	s.segmentBytes = oneOf(rng, 0, 2000, 6000)
+	s.latency = oneOf(rng, 0, time.Millisecond, time.Millisecond, 8*time.Millisecond)
 	s.settings = map[string]any{
 		"replica.lag.time.max.ms":                         oneOf(rng, 600, 1000, 2500),
 		"broker.session.timeout.ms":                       oneOf(rng, 1000, 2000),
@@ -81,8 +85,8 @@ func (s shape) isBroker(id int32) bool { return int(id) <= s.combined+s.brokers 
 func (s shape) isVoter(id int32) bool  { return int(id) <= s.combined || !s.isBroker(id) }
 
 func (s shape) String() string {
-	return fmt.Sprintf("%d combined nodes, %d brokers, %d controllers; %d replicas, %d in sync; flushes=%t segmentBytes=%d %v",
-		s.combined, s.brokers, s.controllers, s.replicas, s.minISR, s.flushes, s.segmentBytes, s.settings)
+	return fmt.Sprintf("%d combined nodes, %d brokers, %d controllers; %d replicas, %d in sync; flushes=%t segmentBytes=%d latency=%v %v",
+		s.combined, s.brokers, s.controllers, s.replicas, s.minISR, s.flushes, s.segmentBytes, s.latency, s.settings)
 }
 
 func brokerHost(id int32) string     { return fmt.Sprint("broker", id) }

@@ -86,10 +86,10 @@ func (r *reader) hasSeen(at offsetOf) bool {
 
 // lastOrders gives the place of the last record in each partition, once the producers have finished.
 func (r *run) lastOrders() (last []offsetOf) {
-	r.finalLogs()
+	states := r.awaitRest(ordersTopic)
 	for index := range int32(orderPartitions) {
 		tp := kafka.TopicPartition{Topic: ordersTopic, Partition: index}
-		last = append(last, offsetOf{tp, r.node(r.node(1).sight().states[tp].leader).logEnd(tp) - 1})
+		last = append(last, offsetOf{tp, r.node(states[tp].leader).logEnd(tp) - 1})
 	}
 	return last
 }

@@ -2,12 +2,14 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -66,10 +68,15 @@ func (w *writer) keepWriting(ctx context.Context, maxGap time.Duration, maxBurst
 	rng := random(w.seed, w.name)
 	for pause(ctx, between(rng, 0, maxGap)) {
 		for range 1 + rng.IntN(maxBurst) {
-			w.write(rng.Int32N(orderPartitions), rng.IntN(60))
+			// The last partition is quiet, so that some of its leaders write nothing.
+			partition := rng.Int32N(orderPartitions - 1)
+			if rng.IntN(25) == 0 {
+				partition = orderPartitions - 1
+			}
+			w.write(partition, rng.IntN(60))
 			if rng.IntN(4) == 0 {
 				// Less than a round trip, so that requests follow each other unanswered.
-				time.Sleep(usualDelay / 2)
+				time.Sleep(w.latency / 2)
 			}
 		}
 	}
@@ -85,6 +92,8 @@ func (w *writer) write(partition int32, padding int) {
 		w.answered++
 		switch {
 		case w.ctx.Err() != nil:
+		case errors.Is(err, kerr.OutOfOrderSequenceNumber):
+			w.failf(writesSurvive, "the leader of partition %d lacks what %s wrote before record %d: %v", partition, w.name, number, err)
 		case err != nil:
 			w.failf(clientsStayWell, "%s could not write record %d to partition %d: %v", w.name, number, partition, err)
 		case w.promised:
@@ -100,10 +109,19 @@ func placeOf(r *kgo.Record) offsetOf {
 
 func (p *producers) finish() {
 	p.crew.dismiss()
+	p.flush()
+	// A quiet partition must recover without the help of new writes.
+	p.awaitRest(ordersTopic)
 	for _, w := range p.writers {
 		for partition := range int32(orderPartitions) {
 			w.write(partition, 0)
 		}
+	}
+	p.flush()
+}
+
+func (p *producers) flush() {
+	for _, w := range p.writers {
 		p.await(w.name+" has all its records acknowledged", func() bool {
 			w.mu.Lock()
 			defer w.mu.Unlock()
