@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -38,6 +39,14 @@ func TestGroupsSurviveTheirCoordinatorsDeath(t *testing.T) {
 	_, g = awaitGroupCoordinator(t, others, id)
 	g.resume(g.client, leader, follower)
 	g.wantState(groupStable, leader, follower)
+	if differs(t, difference[bool]{kafka: true, because: "an offset that was acknowledged must never read as absent, even before the new leader's high watermark has caught up"}) {
+		eventually(t, "the group's offsets", func() error {
+			if len(g.offsets()) == 0 {
+				return errors.New("there are none")
+			}
+			return nil
+		})
+	}
 	g.wantOffsets(7)
 	for _, m := range []*groupMember{leader, follower} {
 		wantCode(t, "heartbeat", m.heartbeat(), none)
