@@ -25,7 +25,8 @@ func (c *cluster) client(name string, options ...kgo.Opt) *kgo.Client {
 	var seeds []string
 	for _, m := range c.brokerNodes() {
 		seeds = append(seeds, brokerAddress(m.id))
-		c.delay(link{m.data, h}, c.latency)
+		// The client repeats some refused fetches at once, which over an instant link would stop the clock.
+		c.delay(link{m.data, h}, max(c.latency, time.Millisecond))
 	}
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.ClientID(name),

@@ -64,9 +64,11 @@ func splitBatches(data []byte) (batches []record.Batch) {
 }
 
 // storedLog joins the segments of a partition, as the machine has them at this moment.
+// A directory without segments is no log: a power loss can leave one, and the
+// node does not touch what it cannot tell from a stranger's.
 func (m *machine) storedLog(tp kafka.TopicPartition) (log []byte, exists bool) {
 	dir := path.Join(dataDir, tp.String())
-	entries, err := m.disk.ReadDir(dir)
+	entries, _ := m.disk.ReadDir(dir) // there may be none
 	for _, entry := range entries {
 		if path.Ext(entry.Name()) != ".log" {
 			continue
@@ -75,9 +77,9 @@ func (m *machine) storedLog(tp kafka.TopicPartition) (log []byte, exists bool) {
 		if !errors.Is(err, fs.ErrNotExist) {
 			m.cluster.must(err)
 		}
-		log = append(log, segment...)
+		log, exists = append(log, segment...), true
 	}
-	return log, err == nil
+	return log, exists
 }
 
 // logEnd is the offset after the machine's last record of a partition, or 0.

@@ -21,7 +21,7 @@ const (
 	writesSurvive   promise = "acknowledged writes survive"
 	onceAndInOrder  promise = "writes are stored once and in order"
 	commitsSurvive  promise = "acknowledged commits survive"
-	topicsSurvive   promise = "created topics survive"
+	topicsSurvive   promise = "topics stay created or deleted"
 	readsAreFinal   promise = "what a consumer saw never changes"
 	replicasAgree   promise = "replicas agree below the high watermark"
 	oneLeader       promise = "an epoch has one leader"

@@ -138,6 +138,9 @@ func (o *observer) audit(ctx context.Context) (more bool) {
 	for _, topic := range response.(*kmsg.FetchResponse).Topics {
 		for _, p := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+			if p.ErrorCode != 0 {
+				delete(o.audited, tp) // its log may have been cut below that place
+			}
 			batches := splitBatches(p.RecordBatches)
 			for _, batch := range batches {
 				o.ledger.served(tp, o.node, batch)

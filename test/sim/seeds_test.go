@@ -123,6 +123,7 @@ func (r *run) play() {
 	r.notef("sim", "healed, after %d faults and %d acknowledged writes", n.faults, writes)
 	for _, w := range all {
 		w.finish()
+		r.notef("sim", "%T finished", w)
 	}
 	final := r.finalLogs()
 	for _, w := range all {

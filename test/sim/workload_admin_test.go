@@ -17,7 +17,7 @@ import (
 
 const adminTimeout = 2 * time.Second
 
-// admin moves replicas and leaders and creates topics, with no regard for the faults.
+// admin moves replicas and leaders and creates and deletes topics, with no regard for the faults.
 type admin struct {
 	*run
 	crew    *crew
@@ -25,9 +25,9 @@ type admin struct {
 	raw     *kgo.Client
 	client  *kadm.Client
 	movable []kafka.TopicPartition
-	// attempts counts the topics asked for, and created lists those that were confirmed.
-	attempts int
-	created  []string
+	// attempts counts the topics asked for. The lists hold those whose fate was confirmed.
+	attempts         int
+	created, deleted []string
 }
 
 func (a *admin) start(r *run) {
@@ -39,7 +39,7 @@ func (a *admin) start(r *run) {
 	maxGap := oneOf(a.rng, 1500*time.Millisecond, 4*time.Second, 20*time.Second)
 	a.crew.add(func(ctx context.Context) {
 		for pause(ctx, between(a.rng, 0, maxGap)) {
-			oneOf(a.rng, a.reassign, a.reassign, a.reassignAndCancel, a.electPreferred, a.createTopic)(ctx)
+			oneOf(a.rng, a.reassign, a.reassign, a.reassign, a.reassignAndCancel, a.electPreferred, a.createTopic, a.createTopic, a.deleteTopic)(ctx)
 		}
 	})
 }
@@ -107,6 +107,21 @@ func (a *admin) createTopic(ctx context.Context) {
 	}
 }
 
+func (a *admin) deleteTopic(ctx context.Context) {
+	if len(a.created) == 0 {
+		return
+	}
+	name := a.created[0]
+	a.created = a.created[1:]
+	remove := func(ctx context.Context) error {
+		_, err := a.client.DeleteTopic(ctx, name)
+		return err
+	}
+	if a.attempt(ctx, "delete "+name, remove) {
+		a.deleted = append(a.deleted, name)
+	}
+}
+
 func (a *admin) finish() {
 	a.crew.dismiss()
 	var all kadm.TopicsSet
@@ -123,6 +138,15 @@ func (a *admin) check(final logs) {
 	for _, name := range a.created {
 		if _, exists := final[kafka.TopicPartition{Topic: name}]; !exists {
 			a.failf(topicsSurvive, "%s is gone", name)
+		}
+	}
+	for _, name := range a.deleted {
+		tp := kafka.TopicPartition{Topic: name}
+		for _, m := range a.brokerNodes() {
+			_, described := m.sight().states[tp]
+			if _, stored := m.storedLog(tp); described || stored {
+				a.failf(topicsSurvive, "%v still has %s", m, name)
+			}
 		}
 	}
 }
