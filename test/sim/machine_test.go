@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -93,11 +94,10 @@ func (p *process) run(ctx context.Context, disk vfs.FS) error {
 		Config: m.config, Disk: watchedDisk{disk, m}, Listen: p.listen, Dial: p.dial,
 		Log: zap.New(nodeLog{LevelEnabler: zap.InfoLevel, process: p}), Metrics: prometheus.NewRegistry(),
 	})
+	if errors.Is(err, context.Canceled) {
+		return nil // it was stopped before it was ready
+	}
 	if err != nil {
-		if ctx.Err() != nil {
-			m.cluster.notef(m.name, "gave up starting: %v", err)
-			return nil
-		}
 		return err
 	}
 	p.ready.Store(true)

@@ -89,7 +89,7 @@ func (g *groups) commit(ctx context.Context, client *kgo.Client, label string) {
 		}
 		return nil
 	})
-	client.CommitOffsetsSync(ctx, uncommitted, func(_ *kgo.Client, request *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+	client.CommitOffsetsSync(ctx, uncommitted, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 		if err != nil || len(response.Topics) == 0 {
 			return
 		}
