@@ -16,7 +16,7 @@ const (
 	countedRounds = 3
 	// A gain below this factor is noise rather than warming up.
 	noticeableGain = 1.05
-	roundTimeout   = 5 * time.Minute
+	roundTimeout   = 10 * time.Minute
 )
 
 // A plan says what to measure, and for how long.
