@@ -68,7 +68,8 @@ type leadership struct {
 }
 
 type publication struct {
-	image *metadata.Image
+	image    *metadata.Image
+	settings *config.Node
 	// outdated is closed when a newer image is published.
 	outdated chan struct{}
 }
@@ -88,7 +89,7 @@ func New(options Options) *Broker {
 		expansions: changes.WithLabelValues("expand"),
 		shards:     map[int32]leadership{},
 	}
-	b.published.Store(&publication{image: metadata.Empty(), outdated: make(chan struct{})})
+	b.published.Store(&publication{image: metadata.Empty(), settings: options.Config, outdated: make(chan struct{})})
 	return b
 }
 
@@ -120,6 +121,8 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 		return err
 	}
 	b.Fetches.Interrupt()
+	settings := b.settingsIn(image, before)
+	b.fetchers.Spread(settings.ReplicaFetchers)
 	b.fetchers.Apply(image, brokerEpoch, changed)
 	b.leaderless.update(changed)
 	b.moveShards(image)
@@ -132,7 +135,7 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 		b.workers.Go(func() { b.reportLogs(ctx, brokerEpoch) })
 	}
 
-	b.published.Store(&publication{image: image, outdated: make(chan struct{})})
+	b.published.Store(&publication{image: image, settings: settings, outdated: make(chan struct{})})
 	close(before.outdated)
 	return nil
 }

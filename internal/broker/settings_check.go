@@ -13,7 +13,8 @@ func (b *Broker) checkMinISR(before, after *metadata.Image) {
 	var plain metadata.Topic
 	cluster := after.ConfiguredMinISR(&plain)
 	isNews := before.Index() == 0 || cluster != before.ConfiguredMinISR(&plain)
-	if isNews && cluster < b.Config.MinInsyncReplicas {
+	_, overridden := after.OperatorConfigs()[metadata.MinISRKey]
+	if isNews && !overridden && cluster < b.Config.MinInsyncReplicas {
 		b.Log.Warn("this broker's min.insync.replicas has no effect, as the active controller's is lower; set it on every controller",
 			zap.Int("own", b.Config.MinInsyncReplicas), zap.Int("cluster", cluster))
 	}

@@ -56,6 +56,7 @@ type Entry struct {
 	Type          Type
 	ReadOnly      bool
 	Sensitive     bool
+	Honoured      bool // Tidemark acts on it
 	Documentation string
 	Synonyms      []Synonym // strongest first
 }
@@ -160,8 +161,9 @@ func (s *setting) entry(value string, synonyms []Synonym) Entry {
 		Value:         s.shown(value),
 		Source:        source,
 		Type:          s.kind,
-		ReadOnly:      !s.isDynamic,
+		ReadOnly:      s.whyFixed() != "",
 		Sensitive:     s.isSensitive(),
+		Honoured:      s.status == statusHonoured && s.kind != TypeUnknown,
 		Documentation: s.documentation(),
 		Synonyms:      synonyms,
 	}

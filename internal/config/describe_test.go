@@ -80,7 +80,7 @@ func TestDescribeBroker(t *testing.T) {
 		"log.retention.ms":          "null@default",
 		"log.retention.hours":       "100@file read-only log.retention.hours=100@file log.retention.hours=168@default",
 		"auto.create.topics.enable": "false@file read-only auto.create.topics.enable=FALSE@file auto.create.topics.enable=true@default",
-		"ssl.key.password":          "null@file sensitive ssl.key.password=null@file",
+		"ssl.key.password":          "null@file read-only sensitive ssl.key.password=null@file",
 		"some.unknown":              "null@file read-only sensitive some.unknown=null@file",
 
 		"listener.name.a.ssl.keystore.type": "PEM@file read-only listener.name.a.ssl.keystore.type=PEM@file ssl.keystore.type=JKS@default",
@@ -95,6 +95,6 @@ func TestDescribeClusterDefaults(t *testing.T) {
 	wantEqual(t, "number of keys", len(entries), 3)
 	wantEntries(t, entries, map[string]string{
 		"message.max.bytes":     "3@cluster message.max.bytes=3@cluster",
-		"ssl.keystore.password": "null@cluster sensitive ssl.keystore.password=null@cluster",
+		"ssl.keystore.password": "null@cluster read-only sensitive ssl.keystore.password=null@cluster",
 	})
 }

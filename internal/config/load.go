@@ -162,6 +162,7 @@ func (n *Node) checkOrder() error {
 	return nil
 }
 
+// readPlainFields runs again for each Live node, so every dynamic setting is read here.
 func (n *Node) readPlainFields() {
 	n.Rack = n.text("broker.rack")
 	n.ClusterID = n.text("tidemark.cluster.id")
@@ -223,9 +224,9 @@ func (n *Node) isGiven(key string) bool {
 	return given
 }
 
-// text gives a broker setting's value at start, in normal form; "" for none.
+// text gives a broker setting's value in normal form; "" for none.
 func (n *Node) text(key string) string {
-	for c := range n.candidates(brokerTable[key], Layers{}) {
+	for c := range n.candidates(brokerTable[key], n.dynamic) {
 		return c.setting.tidy(c.raw)
 	}
 	return ""

@@ -94,4 +94,5 @@ type Node struct {
 
 	given    map[string]property // the file with the overrides on top
 	defaults map[string]string   // those that differ from the table's for this node
+	dynamic  Layers              // what Live has put on top
 }

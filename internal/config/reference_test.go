@@ -105,10 +105,14 @@ func allowed(s *setting) string {
 }
 
 func honouredTable() string {
-	out := heading("Key", "Default", "Values", "Meaning")
+	out := heading("Key", "Default", "Values", "Live", "Meaning")
 	for _, key := range brokerTable.keys() {
 		if s := brokerTable[key]; s.status == statusHonoured {
-			out += row(code(key), code(s.fallback), allowed(s), s.doc)
+			var live string
+			if s.whyFixed() == "" {
+				live = "yes"
+			}
+			out += row(code(key), code(s.fallback), allowed(s), live, s.doc)
 		}
 	}
 	return out

@@ -67,7 +67,7 @@ type setting struct {
 	status  status
 	feature string // what is not built, or not supported
 
-	isDynamic  bool // Kafka lets it change at run time
+	isDynamic  bool // it may change at run time, unless whyFixed objects
 	isInternal bool // described only when set
 
 	min, max  float64 // bounds of a number

@@ -63,11 +63,11 @@ func nodeSettings() []*setting {
 func networkSettings() []*setting {
 	return slices.Concat(
 		honoured(
-			list("listeners", "PLAINTEXT://:9092").dynamic().
+			list("listeners", "PLAINTEXT://:9092").
 				means("Addresses to serve, as NAME://host:port. An empty host is every interface, and port 0 any free port."),
 			list("advertised.listeners", none).
 				means("The address that each listener's clients are sent to. By default the listener's own."),
-			text("listener.security.protocol.map", "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").dynamic().
+			text("listener.security.protocol.map", "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").
 				means("Each listener's protocol, as NAME:PROTOCOL. Listeners in use must be PLAINTEXT."),
 			list("controller.listener.names", none).inKafka("required").
 				means("The listeners that are for the controller and not for clients."),

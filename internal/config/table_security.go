@@ -2,6 +2,11 @@ package config
 
 import "slices"
 
+const (
+	featureTLS  = "TLS"
+	featureSASL = "SASL"
+)
+
 func securitySettings() []*setting {
 	return slices.Concat(
 		unsupported("authorizers",
@@ -21,7 +26,7 @@ func securitySettings() []*setting {
 			text("security.providers", none),
 			class("ssl.engine.factory.class", none).dynamic(),
 		),
-		notBuilt("TLS",
+		notBuilt(featureTLS,
 			boolean("ssl.allow.dn.changes", "false"),
 			boolean("ssl.allow.san.changes", "false"),
 			list("ssl.cipher.suites", "").dynamic(),
@@ -45,7 +50,7 @@ func securitySettings() []*setting {
 			password("ssl.truststore.password").dynamic(),
 			text("ssl.truststore.type", "JKS").dynamic(),
 		),
-		notBuilt("SASL",
+		notBuilt(featureSASL,
 			integer("connection.failed.authentication.delay.ms", "100").atLeast(0),
 			long("connections.max.reauth.ms", "0"),
 			list("sasl.enabled.mechanisms", "GSSAPI").dynamic(),

@@ -47,7 +47,7 @@ func topicSettings() []*setting {
 		notBuilt("retention",
 			long("retention.ms", none).atLeast(-1).orElse("log.retention.ms"),
 		),
-		notBuilt("replication",
+		notBuilt("replication throttles",
 			list("follower.replication.throttled.replicas", "").shaped(isReplicaList, throttled),
 			list("leader.replication.throttled.replicas", "").shaped(isReplicaList, throttled),
 		),

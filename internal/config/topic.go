@@ -82,25 +82,15 @@ func codecNamed(name string) kafka.Codec {
 // ValidateTopic checks the settings that a client asks for on a topic, and
 // returns them in normal form. It refuses with kafka.InvalidConfig.
 func ValidateTopic(settings map[string]*string) (map[string]string, error) {
-	valid := make(map[string]string, min(len(settings), len(topicTable)))
+	changes := make([]Change, 0, len(settings))
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		s, raw := topicTable[key], settings[key]
-		if s == nil {
-			return nil, kafka.InvalidConfig.Errorf("%s is not a topic setting; the nearest is %s", quote(key), nearestTopicKey(key))
-		}
-		if raw == nil {
+		if settings[key] == nil {
+			if _, err := findTopicSetting(key); err != nil {
+				return nil, err
+			}
 			return nil, kafka.InvalidConfig.Errorf("%s is null: give it a value or leave it out", key)
 		}
-		value, err := s.accept(*raw)
-		if err != nil {
-			return nil, kafka.InvalidConfig.Errorf("%s=%s: %v", key, quote(*raw), err)
-		}
-		valid[key] = value
+		changes = append(changes, Change{Key: key, Value: settings[key]})
 	}
-
-	shortest, longest := valid["min.compaction.lag.ms"], valid["max.compaction.lag.ms"]
-	if shortest != "" && longest != "" && wholeNumber(shortest) > wholeNumber(longest) {
-		return nil, kafka.InvalidConfig.Errorf("min.compaction.lag.ms=%s: lower it to max.compaction.lag.ms, which is %s", shortest, longest)
-	}
-	return valid, nil
+	return AlterTopic(nil, changes)
 }

@@ -33,8 +33,11 @@ type Options struct {
 // Fetchers runs num.replica.fetchers fetchers for each leader. Its methods belong to one goroutine.
 type Fetchers struct {
 	options Options
+	lanes   int
 	running map[route]*job
 	routes  map[*partition.Partition]route
+	// stale holds the routes whose fetchers the next Apply replaces.
+	stale   map[route]bool
 	workers sync.WaitGroup
 }
 
@@ -55,19 +58,42 @@ type job struct {
 
 // New returns fetchers that follow nothing.
 func New(options Options) *Fetchers {
-	return &Fetchers{options: options, running: map[route]*job{}, routes: map[*partition.Partition]route{}}
+	return &Fetchers{
+		options: options, lanes: options.Config.ReplicaFetchers,
+		running: map[route]*job{}, routes: map[*partition.Partition]route{}, stale: map[route]bool{},
+	}
+}
+
+// Spread sets how many fetchers each leader gets. If that is a change, copying
+// pauses until the next Apply.
+func (f *Fetchers) Spread(lanes int) {
+	if lanes == f.lanes {
+		return
+	}
+	// A partition keeps its epoch as it moves, so its old fetcher must be gone first.
+	f.Close()
+	f.lanes = lanes
+	for r, j := range f.running {
+		clear(j.copies)
+		f.stale[r] = true
+	}
+	followed := f.routes
+	f.routes = make(map[*partition.Partition]route, len(followed))
+	for p := range followed {
+		f.reroute(p)
+	}
 }
 
 // Apply follows the leaders that the changed partitions have in image. A
 // fetcher whose work changes is replaced, which abandons its poll.
 func (f *Fetchers) Apply(image *metadata.Image, brokerEpoch int64, changed []*partition.Partition) {
-	stale := map[route]bool{}
+	defer clear(f.stale)
 	for _, p := range changed {
-		f.reroute(p, stale)
+		f.reroute(p)
 	}
 	for r, j := range f.running {
 		address := f.addressOf(image, r.leader)
-		if !stale[r] && address == j.address {
+		if !f.stale[r] && address == j.address {
 			continue
 		}
 		if j.stop != nil {
@@ -81,7 +107,7 @@ func (f *Fetchers) Apply(image *metadata.Image, brokerEpoch int64, changed []*pa
 	}
 }
 
-func (f *Fetchers) reroute(p *partition.Partition, stale map[route]bool) {
+func (f *Fetchers) reroute(p *partition.Partition) {
 	wanted, following := p.Following()
 	following = following && wanted.Leader != kafka.NoNode
 	if old, routed := f.routes[p]; routed {
@@ -90,16 +116,16 @@ func (f *Fetchers) reroute(p *partition.Partition, stale map[route]bool) {
 		}
 		delete(f.running[old].copies, p)
 		delete(f.routes, p)
-		stale[old] = true
+		f.stale[old] = true
 	}
 	if !following {
 		return
 	}
-	r := route{leader: wanted.Leader, lane: (int(p.TopicID()[0]) + int(p.Name().Partition)) % f.options.Config.ReplicaFetchers}
+	r := route{leader: wanted.Leader, lane: (int(p.TopicID()[0]) + int(p.Name().Partition)) % f.lanes}
 	if f.running[r] == nil {
 		f.running[r] = &job{copies: map[*partition.Partition]partition.Copy{}}
 	}
-	f.running[r].copies[p], f.routes[p], stale[r] = wanted, r, true
+	f.running[r].copies[p], f.routes[p], f.stale[r] = wanted, r, true
 }
 
 // addressOf is empty if the broker has no listener of the right name.

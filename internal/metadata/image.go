@@ -139,6 +139,9 @@ func (m *Image) Brokers() []*Broker { return m.brokers }
 // operator set, over those that the controller published from its own file.
 func (m *Image) ClusterConfigs() map[string]string { return m.clusterConfigs }
 
+// OperatorConfigs returns the defaults that an operator set.
+func (m *Image) OperatorConfigs() map[string]string { return m.operatorConfigs }
+
 // ControllerConfigs returns the defaults that the controller published from its own file.
 func (m *Image) ControllerConfigs() map[string]string { return m.controllerConfigs }
 
