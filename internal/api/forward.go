@@ -22,9 +22,24 @@ type adminWrite interface {
 func forward[Request adminWrite, Response kmsg.Response](
 	a *API, c call, request Request, refuse func(Request, error) Response,
 ) Response {
-	err := kafka.RequestTimedOut.Errorf("The request's timeout is %d ms, so it was not tried.", request.Timeout())
-	if request.Timeout() > 0 {
-		ctx, cancel := context.WithTimeout(c.ctx, time.Duration(request.Timeout())*time.Millisecond)
+	return forwardWithin(a, c, time.Duration(request.Timeout())*time.Millisecond, request, refuse)
+}
+
+// forwardUntimed is forward for a request that has no timeout.
+func forwardUntimed[Request kmsg.Request, Response kmsg.Response](
+	a *API, c call, request Request, refuse func(Request, error) Response,
+) Response {
+	// Kafka's admin client waits 30 s, and should hear why.
+	const timeout = 25 * time.Second
+	return forwardWithin(a, c, timeout, request, refuse)
+}
+
+func forwardWithin[Request kmsg.Request, Response kmsg.Response](
+	a *API, c call, timeout time.Duration, request Request, refuse func(Request, error) Response,
+) Response {
+	err := kafka.RequestTimedOut.Errorf("The request's timeout is %d ms, so it was not tried.", timeout.Milliseconds())
+	if timeout > 0 {
+		ctx, cancel := context.WithTimeout(c.ctx, timeout)
 		defer cancel()
 		var response kmsg.Response
 		if response, err = a.Member.Forward(ctx, request); err == nil {

@@ -55,6 +55,8 @@ func routes() []route {
 		{kmsg.CreateTopics, 0, 7, clients, listing, boundedList(answer((*API).createTopics))},
 		{kmsg.DeleteTopics, 0, 6, clients, listing, boundedList(answer((*API).deleteTopics))},
 		{kmsg.CreatePartitions, 0, 3, clients, listing, boundedList(answer((*API).createPartitions))},
+		{kmsg.AlterConfigs, 0, 2, clients, listing, boundedList(answer((*API).alterConfigs))},
+		{kmsg.IncrementalAlterConfigs, 0, 1, clients, listing, boundedList(answer((*API).incrementalAlterConfigs))},
 		{kmsg.ElectLeaders, 0, 2, clients, listing, answer((*API).electLeaders)},
 		{kmsg.UnregisterBroker, 0, 0, clients, small, answer((*API).unregisterBroker)},
 		{kmsg.AlterPartitionAssignments, 0, 1, clients, listing, answer((*API).alterPartitionReassignments)},

@@ -123,6 +123,10 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = c.deleteTopics(d, r)
 	case *kmsg.CreatePartitionsRequest:
 		response = createPartitions(d, r)
+	case *kmsg.AlterConfigsRequest:
+		response = c.alterConfigs(d, r)
+	case *kmsg.IncrementalAlterConfigsRequest:
+		response = c.incrementalAlterConfigs(d, r)
 	default:
 		return nil, nil, kafka.InvalidRequest.Errorf("The controller does not serve %s.", kmsg.NameForKey(request.Key()))
 	}

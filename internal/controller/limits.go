@@ -3,6 +3,7 @@ package controller
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
@@ -38,6 +39,37 @@ func checkNamedPartitions(image *metadata.Image, request kmsg.Request) error {
 	}
 	if limit := max(maxPerRequest, image.PartitionCount()); named > limit {
 		return kafka.PolicyViolation.Errorf("One request may name %d partitions, and this one names %d.", limit, named)
+	}
+	return nil
+}
+
+// maxAlteredBytes bounds the settings that one request reads and writes. The
+// request's own size does not, as a few bytes can edit a long list.
+const maxAlteredBytes = 2 << 20
+
+func checkAlterations(image *metadata.Image, asked []alteration) error {
+	if len(asked) > maxPerRequest {
+		return kafka.PolicyViolation.Errorf("One request may name %d resources, and this one names %d.", maxPerRequest, len(asked))
+	}
+	var size int
+	for _, a := range asked {
+		stored := a.stored(image)
+		for _, change := range a.changes {
+			if size += len(change.Key); change.Value != nil {
+				size += len(*change.Value)
+			}
+			if change.Operation == config.Append || change.Operation == config.Subtract {
+				size += len(stored[change.Key])
+			}
+		}
+		if a.replaces {
+			for key := range stored {
+				size += len(key)
+			}
+		}
+	}
+	if size > maxAlteredBytes {
+		return kafka.PolicyViolation.Errorf("One request may change %d bytes of settings, and this one would change %d; split it.", maxAlteredBytes, size)
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package quorum
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
@@ -88,6 +91,10 @@ func logChanges(log *zap.Logger, before, after *metadata.Image) {
 	if was, is := before.ControllerConfigs()[metadata.MinISRKey], after.ControllerConfigs()[metadata.MinISRKey]; was != is {
 		log.Info("published a new default for min.insync.replicas", zap.String("from", was), zap.String("to", is))
 	}
+	logSettings(log, "changed the default settings of all brokers", zap.Skip(), before.OperatorConfigs(), after.OperatorConfigs())
+	for _, b := range after.Brokers() {
+		logSettings(log, "changed a broker's settings", zap.Int32("broker", b.ID), before.BrokerConfigs(b.ID), after.BrokerConfigs(b.ID))
+	}
 	for was, is := range metadata.ChangedTopics(before, after) {
 		switch {
 		case is == nil:
@@ -96,6 +103,28 @@ func logChanges(log *zap.Logger, before, after *metadata.Image) {
 			log.Info("created a topic", zap.String("topic", is.Name), zap.Stringer("id", is.ID), zap.Int("partitions", len(is.Partitions)))
 		case len(is.Partitions) > len(was.Partitions):
 			log.Info("added partitions to a topic", zap.String("topic", is.Name), zap.Int("partitions", len(is.Partitions)))
+		default:
+			logSettings(log, "changed a topic's settings", zap.String("topic", is.Name), was.Configs, is.Configs)
 		}
+	}
+}
+
+// logSettings may show values, as no password is ever stored.
+func logSettings(log *zap.Logger, message string, owner zap.Field, before, after map[string]string) {
+	var set, deleted []string
+	for key, value := range after {
+		if old, was := before[key]; !was || old != value {
+			set = append(set, fmt.Sprintf("%s=%.100s", key, value))
+		}
+	}
+	for key := range before {
+		if _, is := after[key]; !is {
+			deleted = append(deleted, key)
+		}
+	}
+	if len(set)+len(deleted) > 0 {
+		slices.Sort(set)
+		slices.Sort(deleted)
+		log.Info(message, owner, zap.Strings("set", set), zap.Strings("deleted", deleted))
 	}
 }
