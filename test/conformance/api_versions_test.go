@@ -39,6 +39,8 @@ func TestApiVersionsListsTheRanges(t *testing.T) {
 		kmsg.OffsetForLeaderEpoch:       {oldestServed(t, 2), epochEndVersion},
 		kmsg.CreateTopics:               {oldestServed(t, 2), createTopicsVersion},
 		kmsg.DeleteTopics:               {oldestServed(t, 1), deleteTopicsVersion},
+		kmsg.AlterConfigs:               {0, alterConfigsVersion},
+		kmsg.IncrementalAlterConfigs:    {0, incrementalAlterVersion},
 		kmsg.DescribeConfigs:            {oldestServed(t, 1), describeConfigsVersion},
 		kmsg.Metadata:                   {0, metadataVersion},
 		kmsg.ApiVersions:                {0, apiVersionsVersion},
