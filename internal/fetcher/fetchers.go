@@ -121,11 +121,19 @@ func (f *Fetchers) reroute(p *partition.Partition) {
 	if !following {
 		return
 	}
-	r := route{leader: wanted.Leader, lane: (int(p.TopicID()[0]) + int(p.Name().Partition)) % f.lanes}
+	r := route{leader: wanted.Leader, lane: f.laneOf(p)}
 	if f.running[r] == nil {
 		f.running[r] = &job{copies: map[*partition.Partition]partition.Copy{}}
 	}
 	f.running[r].copies[p], f.routes[p], f.stale[r] = wanted, r, true
+}
+
+// laneOf steps by the golden ratio. A remainder would not do: each of three
+// brokers leads every third partition, which would all share one of three lanes.
+func (f *Fetchers) laneOf(p *partition.Partition) int {
+	const goldenRatio = 0x9E3779B9 // its fraction, in 32 bits
+	fraction := (uint32(p.TopicID()[0]) + uint32(p.Name().Partition)) * goldenRatio
+	return int(uint64(fraction) * uint64(f.lanes) >> 32)
 }
 
 // addressOf is empty if the broker has no listener of the right name.
