@@ -70,7 +70,7 @@ func (l *Log) extend(nextOffset int64, bytes int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	start := l.end
-	l.end = l.cuts.position(nextOffset, start.at+int64(bytes))
+	l.end = l.history.position(nextOffset, start.at+int64(bytes))
 	l.startFlushTimer()
 	return l.debts.incur(start, nextOffset, l.settings.FlushMessages)
 }
@@ -93,7 +93,7 @@ func (l *Log) write(b record.Batch) error {
 // segmentFor returns the active segment, after a roll if b belongs in a new
 // one. The caller releases it.
 func (l *Log) segmentFor(b record.Batch) (*segment, vfs.File, error) {
-	s := l.active()
+	s := l.active().segment
 	file, err := s.acquire()
 	if err != nil {
 		return nil, nil, err
@@ -103,7 +103,7 @@ func (l *Log) segmentFor(b record.Batch) (*segment, vfs.File, error) {
 	}
 	s.Release()
 	if err == nil {
-		err = l.roll()
+		err = l.roll(l.end.Offset)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -167,25 +167,39 @@ func (l *Log) rollAfterMs() int64 {
 	return l.settings.SegmentMs - int64(l.jitter%uint64(bound))
 }
 
+// rollNow is roll for when no batch is being written.
+func (l *Log) rollNow(base int64) error {
+	s := l.active().segment
+	file, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if err := l.prepare(s, file); err != nil {
+		return err
+	}
+	return l.roll(base)
+}
+
 // roll starts a new segment, and leaves the syncs to a worker.
-func (l *Log) roll() error {
+func (l *Log) roll(base int64) error {
 	if len(l.segments) == 1 {
 		// Recovery sees a lost segment as a gap, unless it is the first.
 		if err := l.store.disk.SyncDir(l.dir); err != nil {
 			return l.writeError(err)
 		}
 	}
-	s, err := l.createSegment(l.end)
+	s, err := l.createSegment(base)
 	if err != nil {
 		return err
 	}
 	l.jitter = rand.Uint64()
 	l.store.metrics.rolls.Inc()
-	rolled := l.takeSnapshot()
+	rolled := &snapshot{offset: base, content: l.producers.AppendSnapshot(nil)}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments = append(l.segments, s)
+	l.segments, l.end = append(l.segments, placed{s, l.end.at}), l.history.position(base, l.end.at)
 	l.rolled = rolled
 	l.store.schedule(l)
 	return nil
@@ -193,8 +207,8 @@ func (l *Log) roll() error {
 
 // createSegment makes a segment's files. Its indexes stay empty on disk for
 // as long as it takes appends.
-func (l *Log) createSegment(at Position) (*segment, error) {
-	s := l.newSegment(at.Offset, at.at, 0)
+func (l *Log) createSegment(base int64) (*segment, error) {
+	s := l.newSegment(base, 0)
 	// The .log comes last, because the segment exists once that does.
 	for _, suffix := range []string{indexSuffix, timeIndexSuffix, logSuffix} {
 		if err := createEmpty(l.store.disk, s.path(suffix)); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/tidemark-broker/tidemark/internal/record"
@@ -65,12 +66,19 @@ func (c *cursor) damaged(cause error) error {
 func (c *cursor) bytesAt(at int64, need int) ([]byte, error) {
 	if at < c.windowAt || at+int64(need) > c.windowAt+int64(len(c.window)) {
 		c.window, c.windowAt = (*c.buffer)[:min(int64(len(*c.buffer)), c.limit-at)], at
-		if err := vfs.ReadFull(c.file, c.window, at); err != nil {
+		if err := c.readFull(c.window, at); err != nil {
 			c.window = nil
-			return nil, fmt.Errorf("read %s at byte %d: %w", c.segment.path(logSuffix), at, err)
+			return nil, err
 		}
 	}
 	return c.window[at-c.windowAt:], nil
+}
+
+func (c *cursor) readFull(buffer []byte, at int64) error {
+	if err := vfs.ReadFull(c.file, buffer, at); err != nil {
+		return fmt.Errorf("read %s at byte %d: %w", c.segment.path(logSuffix), at, err)
+	}
+	return nil
 }
 
 // header returns the current batch's header, valid until the cursor next reads.
@@ -93,6 +101,33 @@ func (c *cursor) header() (record.Batch, error) {
 		return nil, c.damaged(fmt.Errorf("offset %d does not belong in this segment", first))
 	}
 	return header, nil
+}
+
+// headerFrom is header for a batch that must not start below next.
+func (c *cursor) headerFrom(next int64) (record.Batch, error) {
+	header, err := c.header()
+	if err == nil && header.BaseOffset() < next {
+		return nil, c.damaged(fmt.Errorf("offset %d follows offset %d", header.BaseOffset(), next-1))
+	}
+	return header, err
+}
+
+// batch returns the current batch, checked against its CRC. One that does not
+// fit the cursor's buffer is read into large, but only once it has proved sound.
+func (c *cursor) batch(header record.Batch, large *[]byte) (record.Batch, error) {
+	size := header.Size()
+	if size > len(*c.buffer) {
+		if err := c.checkCRC(header); err != nil {
+			return nil, err
+		}
+		*large = slices.Grow((*large)[:0], size)[:size]
+		return *large, c.readFull(*large, c.at)
+	}
+	data, err := c.bytesAt(c.at, size)
+	if err != nil {
+		return nil, err
+	}
+	return data[:size:size], c.checkCRC(data)
 }
 
 func (c *cursor) checkCRC(header record.Batch) error {
@@ -131,14 +166,11 @@ func (s *segment) scan(file vfs.File, size int64, verify thoroughness, visit fun
 	defer c.close()
 	header := make(record.Batch, record.HeaderSize)
 	for next := s.base; !c.done(); c.at += int64(header.Size()) {
-		current, err := c.header()
+		current, err := c.headerFrom(next)
 		if err != nil {
 			return err
 		}
 		copy(header, current)
-		if header.BaseOffset() < next {
-			return c.damaged(fmt.Errorf("offset %d follows offset %d", header.BaseOffset(), next-1))
-		}
 		if verify {
 			if err := c.checkCRC(header); err != nil {
 				return err

@@ -26,16 +26,16 @@ func (r *recovery) cutSegments(first int, cause error) error {
 	disk := r.store.disk
 	for _, s := range slices.Backward(r.segments[first:]) {
 		s.retire()
-		kept, err := r.cutPath(s, 0)
+		kept, err := r.cutPath(s.segment, 0)
 		if err != nil {
 			return err
 		}
 		if s.index.size == 0 {
 			err = disk.Remove(s.path(logSuffix))
 		} else if err = disk.Rename(s.path(logSuffix), kept); err == nil {
-			r.reportCut(s, 0, s.index.size, kept, cause)
+			r.reportCut(s.segment, 0, s.index.size, kept, cause)
 		}
-		if err = errors.Join(err, s.removeIndexFiles()); err != nil {
+		if err = errors.Join(err, r.removeIndexFiles(s.base)); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (r *recovery) cutTail(s *segment, size int64, damage *damageError) error {
 	}
 	if err := copyOut(disk, io.NewSectionReader(file, damage.at, size-damage.at), kept); err != nil {
 		// A full disk is how a write gets torn, and must not stop the start for its sake.
-		unfinishedWrite := errors.Is(damage.cause, errTornBatch) && r.end.Offset >= r.checkpointed
+		unfinishedWrite := errors.Is(damage.cause, errTornBatch) && r.end.Offset >= r.checkpointed.RecoveryPoint
 		if err := errors.Join(err, removeIfPresent(disk, kept)); !unfinishedWrite || !vfs.IsFull(err) {
 			return err
 		}

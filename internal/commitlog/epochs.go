@@ -51,6 +51,9 @@ func (e epochs) below(offset int64) epochs {
 	return e[:sort.Search(len(e), func(i int) bool { return e[i].start >= offset })]
 }
 
+// since drops the epochs that ended at or below offset.
+func (e epochs) since(offset int64) epochs { return e[max(len(e.below(offset+1))-1, 0):] }
+
 func (e epochs) at(offset int64) int32 { return e.below(offset + 1).latest() }
 
 // encode gives leader-epoch-checkpoint: a version, a count and the entries.
@@ -96,7 +99,7 @@ func (l *Log) BeginEpoch(epoch int32) error {
 // must still serve reads. Recovery finds the epochs after the recovery point
 // in the batches, and that point moves only with a durable copy of the file.
 func (l *Log) setEpochs(e epochs) {
-	// Epochs change only at their end, so the last entry tells.
+	// Epochs change only at their ends, so the count and the last entry tell.
 	if n := len(e); n == len(l.epochs) && (n == 0 || e[n-1] == l.epochs[n-1]) {
 		return
 	}

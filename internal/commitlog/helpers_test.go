@@ -110,13 +110,17 @@ func (r *rig) newStore() *Store {
 			r.lowerRecorded(to)
 			return nil
 		},
+		RaiseCheckpoint: func(string, Checkpoint) error {
+			r.checkpoint = r.Checkpoint()
+			return nil
+		},
 	})
 }
 
 func (r *rig) lowerRecorded(to Checkpoint) {
 	c := &r.checkpoint
 	c.RecoveryPoint, c.StartOffset = min(c.RecoveryPoint, to.RecoveryPoint), min(c.StartOffset, to.StartOffset)
-	c.HighWatermark = min(c.HighWatermark, to.HighWatermark)
+	c.HighWatermark, c.CleanedTo = min(c.HighWatermark, to.HighWatermark), min(c.CleanedTo, to.CleanedTo)
 }
 
 func (r *rig) mem() *vfs.Mem { return r.disk.(*vfs.Mem) }

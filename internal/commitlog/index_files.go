@@ -30,6 +30,9 @@ func (s *segment) withIndex(use func(*index)) (err error) {
 	defer s.Release()
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
+	if s.abandoned {
+		return errRetired
+	}
 	if !s.index.pinned {
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		defer func() {
@@ -88,6 +91,9 @@ func (s *segment) loadSummary() error {
 	if s.index.summarized {
 		return nil
 	}
+	if s.abandoned {
+		return errRetired
+	}
 	content, err := readIfPresent(s.log.store.disk, s.path(summarySuffix))
 	if err != nil {
 		return err
@@ -110,7 +116,11 @@ func (s *segment) loadIndex(file vfs.File) error {
 	}
 	store := s.log.store
 	store.metrics.rebuilds.Inc()
-	store.log.Warn("rebuilt a segment's missing or damaged indexes", zap.String("file", s.path(logSuffix)))
+	level := zap.WarnLevel
+	if _, err := store.disk.Stat(s.path(summarySuffix)); errors.Is(err, fs.ErrNotExist) {
+		level = zap.DebugLevel // no segment that Kafka wrote has one
+	}
+	store.log.Log(level, "rebuilt a segment's missing or damaged indexes", zap.String("file", s.path(logSuffix)))
 	// If the files cannot be written, as on a full disk, memory serves.
 	rebuilt := s.index
 	if s.writeIndex(&rebuilt, unsynced) == nil {
@@ -211,9 +221,9 @@ func (s *segment) saveIndex(durable durability) error {
 	return nil
 }
 
-func (s *segment) removeIndexFiles() (err error) {
-	for _, suffix := range []string{indexSuffix, timeIndexSuffix, summarySuffix} {
-		err = errors.Join(err, removeIfPresent(s.log.store.disk, s.path(suffix)))
+func (l *Log) removeIndexFiles(base int64) (err error) {
+	for _, suffix := range []string{indexSuffix, timeIndexSuffix, summarySuffix, abortedSuffix} {
+		err = errors.Join(err, removeIfPresent(l.store.disk, l.path(base, suffix)))
 	}
 	return err
 }

@@ -9,6 +9,7 @@
 package commitlog
 
 import (
+	"fmt"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type Settings struct {
 	SegmentBytes, SegmentIndexBytes, IndexIntervalBytes int
 	// FlushMessages and FlushMs mean "never" at math.MaxInt64.
 	SegmentMs, SegmentJitterMs, FlushMessages, FlushMs int64
+	// Compacted says that cleanup.policy includes compact, so offsets may be missing.
+	Compacted bool
 }
 
 // Log is one partition's log. It is safe for concurrent use.
@@ -35,6 +38,10 @@ type Log struct {
 	highWatermark atomic.Int64
 	queued        atomic.Bool // waiting for the store's workers
 
+	// sealMu admits one goroutine to finishing, replacing or removing segments.
+	sealMu    sync.Mutex
+	snapshots []int64 // offsets of the snapshot files, rising
+
 	// appendMu admits one writer, and is held across its I/O.
 	appendMu  sync.Mutex
 	settings  Settings
@@ -43,10 +50,6 @@ type Log struct {
 	dirtyTail bool   // a failed write has left bytes past the end
 	changed   bool   // the files do not yet describe a cleanly closed log
 
-	// sealMu admits one goroutine to finishing rolled segments.
-	sealMu    sync.Mutex
-	snapshots []int64 // offsets of the snapshot files, rising
-
 	// syncMu admits one sync. Whoever waited for it often finds the work done.
 	syncMu         sync.Mutex
 	syncFrom       int64 // base of the first segment that may have unsynced changes
@@ -54,17 +57,19 @@ type Log struct {
 	creationSynced bool  // partition.metadata and the directory's own name are durable
 
 	// filesMu is held to write any file but a .log.
-	filesMu  sync.Mutex
-	detached bool // dir may belong to another log
+	filesMu   sync.Mutex
+	detached  bool // dir may belong to another log
+	rewriting bool
 
 	// mu is never held across I/O. Fields marked with * change only under
 	// appendMu too, so that the writer reads them without mu.
 	mu            sync.Mutex
-	segments      []*segment // * never empty; elements are never overwritten
-	end           Position   // *
-	epochs        epochs     // *
-	cuts          cuts       // *
+	segments      []placed // * never empty; elements are never overwritten
+	end           Position // *
+	epochs        epochs   // *
+	history       history  // *
 	start         int64
+	cleanedTo     int64
 	synced        int64 // offsets below it are durable
 	recoveryPoint int64
 	debts         debts
@@ -132,32 +137,46 @@ type Checkpoint struct {
 	RecoveryPoint int64
 	StartOffset   int64
 	HighWatermark int64
+	// CleanedTo is 0 in a log that was never cleaned.
+	CleanedTo int64
 }
 
 // Checkpoint returns the offsets to record. It works on a closed log too.
 func (l *Log) Checkpoint() Checkpoint {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Checkpoint{RecoveryPoint: l.recoveryPoint, StartOffset: l.start, HighWatermark: l.highWatermark.Load()}
+	return Checkpoint{RecoveryPoint: l.recoveryPoint, StartOffset: l.start, HighWatermark: l.highWatermark.Load(), CleanedTo: l.cleanedTo}
+}
+
+// placed is a segment in its log.
+type placed struct {
+	*segment
+	start int64 // the Position.at of its first byte
 }
 
 // view is the log's shape at one moment.
 type view struct {
-	segments []*segment
+	segments []placed
 	start    int64
 	end      Position
-	cuts     cuts
+	history
 }
 
 func (l *Log) view() view {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return view{segments: l.segments, start: l.start, end: l.end, cuts: l.cuts}
+	return view{segments: l.segments, start: l.start, end: l.end, history: l.history}
+}
+
+// replacedSegmentsOf reports whether a rewrite or a deletion has come since v.
+func (l *Log) replacedSegmentsOf(v view) bool {
+	now := l.view()
+	return now.layout != v.layout || now.segments[0].segment != v.segments[0].segment
 }
 
 // holding returns the number of the last segment whose base is at most offset,
 // or 0 if there is none.
-func holding(segments []*segment, offset int64) int {
+func holding(segments []placed, offset int64) int {
 	return max(sort.Search(len(segments), func(i int) bool { return segments[i].base > offset })-1, 0)
 }
 
@@ -166,16 +185,19 @@ func (v view) endOf(i int) Position {
 	if i == len(v.segments)-1 {
 		return v.end
 	}
-	return v.cuts.position(v.segments[i+1].base, v.segments[i+1].start)
+	return v.position(v.segments[i+1].base, v.segments[i+1].start)
 }
 
 // sizeOf returns the bytes in segment i.
 func (v view) sizeOf(i int) int64 { return v.endOf(i).at - v.segments[i].start }
 
-func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
+func (l *Log) active() placed { return l.segments[len(l.segments)-1] }
 
 // errClosed sends a client back to its metadata, which says where the partition went.
 const errClosed = kafka.NotLeaderOrFollower
+
+// errRetired is errClosed for a segment, which may have left a log that lives on.
+var errRetired = fmt.Errorf("the segment has left the log: %w", errClosed)
 
 // errTruncated does the same for a reader whom a truncation has overtaken,
 // since only a change of leader causes one.

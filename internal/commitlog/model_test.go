@@ -326,7 +326,7 @@ func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool, bases ..
 		m.checkpoint, bases = Checkpoint{}, []int64{0}
 	}
 	m.base, m.start = m.SegmentOffsets()[0], m.StartOffset()
-	if !slices.Contains(bases, m.base) || m.start != m.base && m.start != m.checkpoint.StartOffset {
+	if !slices.Contains(bases, m.base) || m.start != m.base && m.start != min(m.checkpoint.StartOffset, m.End().Offset) {
 		t.Fatalf("the log begins at %d and starts at %d, want one of %v and %+v", m.base, m.start, bases, m.checkpoint)
 	}
 	end := m.End().Offset

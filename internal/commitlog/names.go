@@ -18,6 +18,8 @@ const (
 	timeIndexSuffix = ".timeindex"
 	summarySuffix   = ".summary"
 	snapshotSuffix  = ".snapshot"
+	abortedSuffix   = ".txnindex" // only Kafka writes it
+	compactedName   = "compacted"
 	epochsName      = "leader-epoch-checkpoint"
 	shrinkingName   = "shrinking"
 	metadataName    = "partition.metadata"
@@ -76,7 +78,8 @@ func Inspect(disk vfs.FS, dir string) (Contents, error) {
 	contents := NoLog
 	for _, entry := range entries {
 		_, suffix, ok := parseName(entry.Name())
-		if ok || entry.Name() == metadataName {
+		name := strings.TrimSuffix(entry.Name(), vfs.TempSuffix)
+		if ok || name == metadataName || name == epochsName {
 			contents = EmptyLog
 		}
 		if ok && strings.HasPrefix(suffix, logSuffix) {

@@ -3,8 +3,10 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -23,14 +25,14 @@ func (s *Store) Create(dir string, topicID kafka.UUID, settings Settings) (*Log,
 		return nil, err
 	}
 	l := s.newLog(dir, settings)
-	first, err := l.createSegment(Position{})
+	first, err := l.createSegment(0)
 	if err == nil {
 		err = vfs.WriteFile(s.disk, filepath.Join(dir, metadataName), []byte(metadataPrefix+topicID.String()))
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.disk.RemoveAll(dir))
 	}
-	l.segments, l.producers = []*segment{first}, producer.NewState()
+	l.segments, l.producers = []placed{{segment: first}}, producer.NewState()
 	return l, nil
 }
 
@@ -41,9 +43,10 @@ func (s *Store) Create(dir string, topicID kafka.UUID, settings Settings) (*Log,
 // then record the new Checkpoint durably before it appends.
 func (s *Store) Open(dir string, settings Settings, checkpoint Checkpoint, closedCleanly bool) (*Log, error) {
 	l := s.newLog(dir, settings)
-	unindexed, err := l.list()
+	found, err := l.list()
 	if err == nil {
-		err = l.recover(checkpoint.RecoveryPoint, closedCleanly)
+		found.gaps.compacted = found.gaps.compacted || settings.Compacted || checkpoint.CleanedTo > 0
+		err = l.recover(checkpoint, closedCleanly, found.gaps)
 	}
 	if err == nil && l.debts.incur(Position{}, l.end.Offset, settings.FlushMessages) {
 		// The last run may have died owing this sync, and a retry would be acknowledged without it.
@@ -53,16 +56,18 @@ func (s *Store) Open(dir string, settings Settings, checkpoint Checkpoint, close
 		l.Discard()
 		return nil, fmt.Errorf("recover %s: %w", dir, err)
 	}
-	for _, segment := range unindexed {
+	for _, segment := range found.unindexed {
 		// Kafka's tools expect the files. A failure shows again at the first read.
 		_ = segment.restoreIndexFiles()
 	}
 	l.mu.Lock() // against the timer and the workers
 	defer l.mu.Unlock()
 	l.start = l.segments[0].base
-	if checkpoint.StartOffset <= l.end.Offset {
-		l.start = max(l.start, checkpoint.StartOffset)
+	// A crash can take the log's tail from under the start. After a clean stop such a start is garbled.
+	if checkpoint.StartOffset <= l.end.Offset || !closedCleanly {
+		l.start = max(l.start, min(checkpoint.StartOffset, l.end.Offset))
 	}
+	l.cleanedTo = min(checkpoint.CleanedTo, l.end.Offset)
 	l.highWatermark.Store(min(max(checkpoint.HighWatermark, l.start), l.end.Offset))
 	l.startFlushTimer()
 	if l.rolled != nil {
@@ -71,59 +76,77 @@ func (s *Store) Open(dir string, settings Settings, checkpoint Checkpoint, close
 	return l, nil
 }
 
+// listing is what list finds besides the segments and the snapshots.
+type listing struct {
+	unindexed []*segment // those that lack an index file
+	gaps      gapEvidence
+}
+
 // list finds the segments and snapshots, and removes what belongs to neither.
-// It returns the segments that lack an index file.
-func (l *Log) list() (unindexed []*segment, err error) {
+func (l *Log) list() (found listing, err error) {
 	disk := l.store.disk
 	entries, err := disk.ReadDir(l.dir)
+	if err == nil && slices.ContainsFunc(entries, isLeftover) {
+		if err = l.settleLeftovers(entries); err == nil {
+			entries, err = disk.ReadDir(l.dir)
+		}
+	}
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	present := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		present[entry.Name()] = true
 	}
-	var at int64
+	found.gaps.compacted = present[compactedName]
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(l.dir, entry.Name())
-		offset, suffix, ok := parseName(name)
-		has := func(suffix string) bool { return present[name[:offsetDigits]+suffix] }
-		switch {
-		case entry.IsDir():
-		case strings.HasSuffix(name, vfs.TempSuffix):
-			err = disk.Remove(path)
-		case !ok:
-		case suffix == snapshotSuffix:
-			l.snapshots = append(l.snapshots, offset)
-		case suffix == logSuffix:
-			info, err := disk.Stat(path)
-			if err != nil {
-				return nil, err
-			}
-			s := l.newSegment(offset, at, info.Size())
-			l.segments, at = append(l.segments, s), at+info.Size()
-			if !has(indexSuffix) || !has(timeIndexSuffix) {
-				unindexed = append(unindexed, s)
-			}
-		case (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == summarySuffix) && !has(logSuffix):
-			err = disk.Remove(path)
-		}
-		if err != nil {
-			return nil, err
+		if err := l.listFile(entry, present, &found); err != nil {
+			return found, err
 		}
 	}
-	l.end.at = at
 	if len(l.segments) == 0 {
-		first, err := l.createSegment(Position{})
+		first, err := l.createSegment(0)
 		if err != nil {
-			return nil, err
+			return found, err
 		}
-		l.segments = []*segment{first}
+		l.segments = []placed{{segment: first}}
 	}
 	if present[shrinkingName] {
 		err = l.finishShrinking()
 	}
-	return unindexed, err
+	return found, err
+}
+
+func (l *Log) listFile(entry fs.DirEntry, present map[string]bool, found *listing) error {
+	name, path := entry.Name(), filepath.Join(l.dir, entry.Name())
+	offset, suffix, ok := parseName(name)
+	has := func(suffix string) bool { return present[name[:offsetDigits]+suffix] }
+	switch {
+	case entry.IsDir():
+	case strings.HasSuffix(name, vfs.TempSuffix):
+		return l.store.disk.Remove(path)
+	case !ok:
+	case suffix == snapshotSuffix:
+		l.snapshots, found.gaps.syncedBelow = append(l.snapshots, offset), offset
+	case suffix == logSuffix:
+		info, err := l.store.disk.Stat(path)
+		if err != nil {
+			return err
+		}
+		s := l.newSegment(offset, info.Size())
+		l.segments = append(l.segments, placed{s, l.end.at})
+		l.end.at += info.Size()
+		if !has(indexSuffix) || !has(timeIndexSuffix) {
+			found.unindexed = append(found.unindexed, s)
+		}
+		found.gaps.indexed = found.gaps.indexed || has(indexSuffix)
+		if has(summarySuffix) {
+			found.gaps.syncedBelow = offset
+		}
+	case (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == summarySuffix) && !has(logSuffix):
+		return l.store.disk.Remove(path)
+	}
+	return nil
 }
 
 // restoreIndexFiles makes the index files that a segment lacks.

@@ -5,42 +5,69 @@ import (
 	"sort"
 )
 
-// Position is a boundary between batches. It is meaningful only to the Log
-// that gave it out, and until a truncation below it.
+// Position is a boundary between batches: those before it end below Offset,
+// and those after it start at Offset or above. It is meaningful only to the Log
+// that gave it out, and until a truncation below it. A rewrite does not void it.
 type Position struct {
 	Offset int64
 	// at counts bytes through all segments, so the end of one segment and the
 	// start of the next are the same position.
 	at int64
-	// era tells it from what lay at the same byte before a truncation.
+	// era tells it from what lay at the same offset before a truncation.
 	era int64
+	// layout tells whether a rewrite has made at meaningless.
+	layout int64
 }
 
-// cuts lists the truncations that no later one has gone below. Both fields
-// rise. A value is never changed in place, so it can be read without a lock.
-type cuts []cut
-
-// cut says that the positions above at belong to era.
-type cut struct{ at, era int64 }
-
-func (c cuts) below(at int64) cuts {
-	return c[:sort.Search(len(c), func(i int) bool { return c[i].at >= at })]
+// history is what a log must remember to judge the positions that it gave out.
+// A value is never changed in place, so it can be read without a lock.
+type history struct {
+	// cuts lists the truncations that no later one has gone below. Both fields rise.
+	cuts []cut
+	// A rewrite renumbers the bytes before its end, and leaves the later ones
+	// alone. layout counts the rewrites, and none reached above movedBelow.
+	layout, movedBelow int64
 }
 
-func (c cuts) latestEra() int64 {
-	if len(c) == 0 {
+// cut says that the positions above offset belong to era.
+type cut struct{ offset, era int64 }
+
+func (h history) cutsBelow(offset int64) []cut {
+	return h.cuts[:sort.Search(len(h.cuts), func(i int) bool { return h.cuts[i].offset >= offset })]
+}
+
+func latestEra(cuts []cut) int64 {
+	if len(cuts) == 0 {
 		return 0
 	}
-	return c[len(c)-1].era
+	return cuts[len(cuts)-1].era
 }
 
-func (c cuts) with(at int64) cuts {
-	return append(slices.Clip(c.below(at)), cut{at: at, era: c.latestEra() + 1})
+func (h history) era() int64 { return latestEra(h.cuts) }
+
+func (h history) withCut(offset int64) history {
+	h.cuts = append(slices.Clip(h.cutsBelow(offset)), cut{offset: offset, era: h.era() + 1})
+	return h
 }
 
-func (c cuts) position(offset, at int64) Position {
-	return Position{Offset: offset, at: at, era: c.below(at).latestEra()}
+func (h history) withRewrite(until int64) history {
+	h.layout, h.movedBelow = h.layout+1, max(h.movedBelow, until)
+	return h
+}
+
+func (h history) layoutAt(offset int64) int64 {
+	if offset >= h.movedBelow {
+		return 0
+	}
+	return h.layout
+}
+
+func (h history) position(offset, at int64) Position {
+	return Position{Offset: offset, at: at, era: latestEra(h.cutsBelow(offset)), layout: h.layoutAt(offset)}
 }
 
 // holds reports whether no truncation has taken p away.
-func (c cuts) holds(p Position) bool { return p.era == c.below(p.at).latestEra() }
+func (h history) holds(p Position) bool { return p.era == latestEra(h.cutsBelow(p.Offset)) }
+
+// moved reports whether p must be found again by its offset.
+func (h history) moved(p Position) bool { return p.layout != h.layoutAt(p.Offset) }

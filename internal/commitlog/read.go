@@ -12,24 +12,35 @@ import (
 // Locate returns the start of the batch that holds offset, or else of the next
 // one. The end of the log takes no I/O. An offset below the start or above the
 // end gives kafka.OffsetOutOfRange.
-func (l *Log) Locate(offset int64) (Position, error) {
-	v := l.view()
-	if offset < v.start || offset > v.end.Offset {
-		return Position{}, kafka.OffsetOutOfRange
-	}
-	found, err := v.locate(offset)
+func (l *Log) Locate(offset int64) (found Position, err error) {
+	err = l.look(func(v view) (err error) {
+		if offset < v.start || offset > v.end.Offset {
+			return kafka.OffsetOutOfRange
+		}
+		found, err = v.locate(offset)
+		return err
+	})
 	if err != nil {
-		return Position{}, l.readError(v, err)
+		return Position{}, err
 	}
 	return found, nil
 }
 
-// readError does not blame the disk for what a truncation since v explains.
-func (l *Log) readError(v view, err error) error {
-	if l.view().cuts.latestEra() != v.cuts.latestEra() {
-		return errTruncated
+// look calls read with a view, and again with a newer one if a segment was
+// rewritten or deleted under it. It does not blame the disk for what a
+// truncation explains.
+func (l *Log) look(read func(view) error) error {
+	for {
+		v := l.view()
+		switch err := read(v); {
+		case err == nil || errors.Is(err, kafka.OffsetOutOfRange):
+			return err
+		case l.view().era() != v.era():
+			return errTruncated
+		case !errors.Is(err, errRetired) || !l.replacedSegmentsOf(v):
+			return l.storageError(err)
+		}
 	}
-	return l.storageError(err)
 }
 
 func (v view) locate(offset int64) (Position, error) {
@@ -42,30 +53,66 @@ func (v view) locate(offset int64) (Position, error) {
 		if header.LastOffset() < offset {
 			return true
 		}
-		found = v.cuts.position(header.BaseOffset(), s.start+at)
+		found = v.position(header.BaseOffset(), s.start+at)
 		return false
 	})
 	return found, err
 }
 
-// BytesBetween returns the size of the batches between two positions, without I/O.
-func (l *Log) BytesBetween(from, until Position) int64 { return max(until.at-from.at, 0) }
+// BytesBetween returns the size of the batches between two positions, without
+// I/O. If a rewrite has moved either since it was given out, that is an estimate.
+func (l *Log) BytesBetween(from, until Position) int64 {
+	switch {
+	case from.Offset >= until.Offset:
+		return 0
+	case from.layout != until.layout:
+		return max(until.at-from.at, 1)
+	}
+	return max(until.at-from.at, 0)
+}
 
 // Read returns whole batches between two positions, from one segment, and the
 // position after them. They take at most maxBytes, except that atLeastOne lets
 // the first batch be of any size. The caller releases the section.
 //
-// Nothing is read from the file unless maxBytes cuts the range short.
-// A position that a truncation has taken away gives kafka.NotLeaderOrFollower,
-// and one before the log kafka.OffsetOutOfRange.
+// Nothing is read from the file unless maxBytes cuts the range short, or a
+// rewrite has moved a position. One that a truncation has taken away gives
+// kafka.NotLeaderOrFollower, and one in a deleted segment kafka.OffsetOutOfRange.
 func (l *Log) Read(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
-	if from.at >= until.at || maxBytes < record.HeaderSize && !atLeastOne {
+	if from.Offset >= until.Offset || maxBytes < record.HeaderSize && !atLeastOne {
 		return vfs.Section{}, from, nil
 	}
-	v := l.view()
-	if !v.cuts.holds(from) || !v.cuts.holds(until) {
-		return vfs.Section{}, from, errTruncated
+	err = l.look(func(v view) (err error) {
+		section, next, err = v.read(from, until, maxBytes, atLeastOne)
+		return err
+	})
+	if err != nil || section.Length == 0 {
+		return vfs.Section{}, from, err
 	}
+	return section, next, nil
+}
+
+// current returns p as it lies in v.
+func (v view) current(p Position) (Position, error) {
+	switch {
+	case !v.holds(p):
+		return p, errTruncated
+	case !v.moved(p):
+		return p, nil
+	case p.Offset < v.segments[0].base:
+		return p, kafka.OffsetOutOfRange
+	}
+	return v.locate(p.Offset)
+}
+
+func (v view) read(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
+	if from, err = v.current(from); err == nil {
+		until, err = v.current(until)
+	}
+	if err != nil || from.at >= until.at {
+		return vfs.Section{}, from, err
+	}
+	// Of the segments that start at the same byte, all but the last are empty.
 	i := sort.Search(len(v.segments), func(i int) bool { return v.segments[i].start > from.at }) - 1
 	if i < 0 {
 		return vfs.Section{}, from, kafka.OffsetOutOfRange
@@ -76,22 +123,22 @@ func (l *Log) Read(from, until Position, maxBytes int, atLeastOne bool) (section
 	}
 	if next.at-from.at > int64(maxBytes) {
 		if next, err = s.lastBoundary(from, next, max(maxBytes, 0), atLeastOne); err != nil {
-			return vfs.Section{}, from, l.readError(v, err)
+			return vfs.Section{}, from, err
 		}
-		next = v.cuts.position(next.Offset, next.at)
+		next = v.position(next.Offset, next.at)
 	}
 	if next.at == from.at {
 		return vfs.Section{}, from, nil
 	}
 	file, err := s.acquire()
 	if err != nil {
-		return vfs.Section{}, from, l.readError(v, err)
+		return vfs.Section{}, from, err
 	}
-	return vfs.Section{File: file, Offset: from.at - s.start, Length: int(next.at - from.at), Holder: s}, next, nil
+	return vfs.Section{File: file, Offset: from.at - s.start, Length: int(next.at - from.at), Holder: s.segment}, next, nil
 }
 
 // lastBoundary returns the end of the batches that fit in maxBytes after from.
-func (s *segment) lastBoundary(from, until Position, maxBytes int, atLeastOne bool) (Position, error) {
+func (s placed) lastBoundary(from, until Position, maxBytes int, atLeastOne bool) (Position, error) {
 	first := from.at - s.start
 	limit := first + int64(maxBytes)
 	start := func(x *index) landmark {

@@ -16,14 +16,15 @@ import (
 // nobody else knows of the log, so it needs no locks.
 type recovery struct {
 	*Log
-	// checkpointed is the recovery point that the last run recorded.
-	checkpointed int64
+	// checkpointed is what the last run recorded.
+	checkpointed Checkpoint
+	gaps         gapEvidence
 	// The producers and the epochs still lack the batches from these offsets on.
 	producersFrom, epochsFrom int64
 }
 
-func (l *Log) recover(recoveryPoint int64, closedCleanly bool) error {
-	r := &recovery{Log: l, checkpointed: recoveryPoint}
+func (l *Log) recover(checkpoint Checkpoint, closedCleanly bool, gaps gapEvidence) error {
+	r, recoveryPoint := &recovery{Log: l, checkpointed: checkpoint, gaps: gaps}, checkpoint.RecoveryPoint
 	// The first `whole` segments are trusted, and hold the offsets below `trusted`.
 	whole := holding(l.segments, recoveryPoint)
 	trusted := l.segments[whole].base
@@ -98,10 +99,7 @@ func (r *recovery) loadEpochs(trusted int64) (epochs, error) {
 	stored, ok := parseEpochs(content)
 	start := r.segments[0].base
 	if trusted > start {
-		// A stale copy of the file lacks the epoch of the last batch.
-		last, err := r.segments[holding(r.segments, trusted-1)].summarize()
-		ok = ok && len(stored) > 0 && stored[0].start <= start && (err != nil || last.lastEpoch == stored.at(trusted-1))
-		if !ok {
+		if ok = ok && r.coversLastBatch(stored, trusted); !ok {
 			r.store.log.Warn("rebuilding missing or damaged leader epochs from the log", zap.String("file", path))
 		}
 	}
@@ -111,12 +109,29 @@ func (r *recovery) loadEpochs(trusted int64) (epochs, error) {
 	return stored, nil
 }
 
+// coversLastBatch reports whether the epochs have that of the last batch below
+// trusted, which a stale copy of their file lacks.
+func (r *recovery) coversLastBatch(stored epochs, trusted int64) bool {
+	v, i := r.view(), holding(r.segments, trusted-1)
+	for i > 0 && v.sizeOf(i) == 0 {
+		i--
+	}
+	last, err := r.segments[i].summarize()
+	if err != nil {
+		return len(stored) > 0
+	}
+	// Kafka keeps no epoch below the start offset.
+	return last.size == 0 || last.next <= r.checkpointed.StartOffset && len(stored) > 0 && stored[0].start >= last.next ||
+		last.lastEpoch == stored.at(last.next-1)
+}
+
 func (r *recovery) apply(header record.Batch) {
 	if header.BaseOffset() >= r.producersFrom {
 		r.producers.Apply(header)
 	}
 	if header.BaseOffset() >= r.epochsFrom {
-		r.epochs = r.epochs.with(header.LeaderEpoch(), header.BaseOffset())
+		// As in writeRun, a gap belongs to the epoch after it.
+		r.epochs, r.epochsFrom = r.epochs.with(header.LeaderEpoch(), r.epochsFrom), header.NextOffset()
 	}
 }
 
@@ -129,7 +144,7 @@ func (r *recovery) replay(count int, until int64) error {
 	}
 	v := r.view()
 	for i := holding(r.segments, from); i < count; i++ {
-		if err := r.replaySealed(r.segments[i], v.sizeOf(i), r.apply); err != nil {
+		if err := r.replaySealed(r.segments[i].segment, v.sizeOf(i), r.apply); err != nil {
 			return err
 		}
 	}
@@ -164,10 +179,13 @@ func (s *segment) scanFile(size int64, verify thoroughness, visit func(record.Ba
 }
 
 // rescan checks every batch from segment `first` on, and ends the log before
-// the first bad one or the first gap between segments.
+// the first bad one or the first gap between segments that cleaning does not explain.
 func (r *recovery) rescan(first int) error {
 	for i := first; i < len(r.segments); i++ {
 		s := r.segments[i]
+		if s.base > r.end.Offset && r.gaps.explainsGapBefore(s.base) {
+			r.end.Offset = s.base
+		}
 		if s.base != r.end.Offset {
 			gap := fmt.Errorf("the segment before it ends at offset %d", r.end.Offset)
 			return r.shrinking(func() error { return r.cutSegments(i, gap) })
@@ -190,7 +208,7 @@ func (r *recovery) rescan(first int) error {
 				if err := r.cutSegments(i+1, errors.New("an earlier segment is damaged")); err != nil {
 					return err
 				}
-				return r.cutTail(s, size, damage)
+				return r.cutTail(s.segment, size, damage)
 			})
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -20,10 +21,14 @@ var ErrBadReplica = errors.New("the leader sent a batch that cannot be replicate
 // After an error the log keeps the batches before the one at fault. The result
 // always says where the log ends, and whether a sync is owed.
 func (l *Log) AppendReplicated(batches []byte, leaderEpoch int32) (Appended, error) {
+	start, realigned, err := l.alignWith(batches, leaderEpoch)
+	if realigned {
+		defer l.AdvanceStart(start)
+	}
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	appended := Appended{BaseOffset: l.end.Offset, End: l.end, Timestamp: kafka.NoTimestamp}
-	if err := l.checkWritable(); err != nil {
+	if err = cmp.Or(err, l.checkWritable()); err != nil {
 		return appended, err
 	}
 	sound, fault := l.soundPrefix(batches, leaderEpoch)
@@ -38,6 +43,57 @@ func (l *Log) AppendReplicated(batches []byte, leaderEpoch int32) (Appended, err
 	return appended, fault
 }
 
+// alignWith moves the end of the log to the first batch, in the two cases in
+// which a sound one cannot follow it. It returns the start offset as it was.
+func (l *Log) alignWith(batches []byte, leaderEpoch int32) (start int64, realigned bool, err error) {
+	b, v := record.Batch(batches), l.view()
+	if len(b) < record.HeaderSize || b.BaseOffset() == v.end.Offset {
+		return 0, false, nil
+	}
+	// The leader's start, at which this log was restarted, may lie inside a batch.
+	straddles := l.Size() == 0 && b.BaseOffset() >= 0 && b.BaseOffset() < v.end.Offset && b.LastOffset() >= v.end.Offset
+	if !straddles && !isBeyondReach(b, v.end.Offset) {
+		return 0, false, nil
+	}
+	defer l.lockWriters()()
+	if l.end != v.end || l.checkWritable() != nil || checkFollows(b, b.BaseOffset(), l.LastBatchEpoch(), leaderEpoch) != nil {
+		return 0, false, nil
+	}
+	switch {
+	case straddles:
+		return v.start, true, l.restartAt(b.BaseOffset())
+	case l.settings.Compacted:
+		return v.start, true, l.leapTo(b)
+	}
+	return 0, false, nil
+}
+
+// isBeyondReach reports whether no segment that starts at next can hold b.
+func isBeyondReach(b record.Batch, next int64) bool {
+	return b.BaseOffset() > next && b.LastOffset()-next > math.MaxInt32
+}
+
+// leapTo starts a segment at b, after a gap that cleaning has left in the
+// leader's log. It needs lockWriters.
+func (l *Log) leapTo(b record.Batch) error {
+	gapStart := l.end.Offset
+	err := l.rollNow(b.BaseOffset())
+	if err == nil {
+		l.setEpochs(l.epochs.below(gapStart).with(b.LeaderEpoch(), gapStart))
+		err = l.syncAll()
+	}
+	if err == nil {
+		err = l.seal(l.rolled)
+	}
+	if err == nil {
+		err = l.allowGapsBelow(b.BaseOffset())
+	}
+	if err != nil {
+		return l.writeError(err)
+	}
+	return nil
+}
+
 // soundPrefix returns the whole batches that may follow the log, and what is
 // wrong with the next one.
 func (l *Log) soundPrefix(batches []byte, leaderEpoch int32) ([]byte, error) {
@@ -48,6 +104,9 @@ func (l *Log) soundPrefix(batches []byte, leaderEpoch int32) ([]byte, error) {
 		b := record.Batch(rest)
 		if fault = b.CheckHeader(); fault != nil || b.Size() > len(rest) {
 			break
+		}
+		if l.settings.Compacted && len(rest) < len(batches) && isBeyondReach(b, next) {
+			break // it comes first in the next fetch
 		}
 		if fault = checkFollows(b, next, epoch, leaderEpoch); fault != nil {
 			break
@@ -92,8 +151,10 @@ func (l *Log) writeRun(batches []byte) (written int, owesSync bool, err error) {
 		if written > 0 && l.shouldRoll(s, &grown, b) {
 			break
 		}
+		// A new epoch may have begun anywhere in a gap. Taking the earliest offset
+		// can make another replica cut too much, but never keep what diverged.
+		epochs = epochs.with(b.LeaderEpoch(), grown.next)
 		grown.add(b, l.settings.IndexIntervalBytes)
-		epochs = epochs.with(b.LeaderEpoch(), b.BaseOffset())
 		written += len(b)
 	}
 	if err := l.writeAtEnd(file, batches[:written]); err != nil {

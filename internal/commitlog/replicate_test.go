@@ -94,7 +94,7 @@ func TestEmptyEpochGivesWayToTheLeadersHistory(t *testing.T) {
 		equal(t, "the last batch's epoch", r.LastBatchEpoch(), 1)
 
 		r.replicate(filled(3, 4, epoch))
-		want := epochs{{1, 0}}.with(epoch, 3)
+		want := epochs{{1, 0}}.with(epoch, 2)
 		equal(t, "the epochs", string(r.content(r.files(epochsName)[0])), string(want.encode()))
 	}
 }

@@ -24,14 +24,24 @@ func (l *Log) workInBackground() {
 
 	l.sealMu.Lock()
 	defer l.sealMu.Unlock()
-	l.mu.Lock()
-	rolled := l.rolled
-	l.mu.Unlock()
-	if rolled != nil && l.syncUnlessRefused() == nil {
-		if err := l.seal(rolled); err != nil {
-			_ = l.writeError(err)
-		}
+	if err := l.sealBelow(math.MaxInt64); err != nil {
+		_ = l.writeError(err)
 	}
+}
+
+// sealBelow seals the segments that have rolled, unless the recovery point has
+// reached base. It needs sealMu.
+func (l *Log) sealBelow(base int64) error {
+	l.mu.Lock()
+	rolled, sealed := l.rolled, l.recoveryPoint >= base
+	l.mu.Unlock()
+	if rolled == nil || sealed {
+		return nil
+	}
+	if err := l.syncUnlessRefused(); err != nil {
+		return err
+	}
+	return l.seal(rolled)
 }
 
 // ResumeWork tries again whatever background work has failed, as on a full

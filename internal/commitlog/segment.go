@@ -16,7 +16,6 @@ import (
 type segment struct {
 	log      *Log
 	base     int64
-	start    int64 // the Position.at of its first byte
 	openedMs int64 // stands in for its age if its records have no time
 
 	mu         sync.Mutex
@@ -28,12 +27,13 @@ type segment struct {
 
 	// indexMu is held for a search or to add an entry, and across the I/O of
 	// loading the index. The log's writer reads a pinned index without it.
-	indexMu sync.Mutex
-	index   index
+	indexMu   sync.Mutex
+	index     index
+	abandoned bool
 }
 
-func (l *Log) newSegment(base, start, size int64) *segment {
-	s := &segment{log: l, base: base, start: start, openedMs: time.Now().UnixMilli()}
+func (l *Log) newSegment(base, size int64) *segment {
+	s := &segment{log: l, base: base, openedMs: time.Now().UnixMilli()}
 	s.index.size = size
 	if size == 0 {
 		s.index = newIndex(base)
@@ -48,7 +48,7 @@ func (s *segment) acquire() (vfs.File, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.retired {
-		return nil, errClosed
+		return nil, errRetired
 	}
 	if s.file == nil {
 		file, err := s.log.store.disk.OpenFile(s.path(logSuffix), os.O_RDWR)
@@ -61,6 +61,14 @@ func (s *segment) acquire() (vfs.File, error) {
 	s.references++
 	s.used = true
 	return s.file, nil
+}
+
+// adopt is the first acquire of a segment whose file is open already.
+func (s *segment) adopt(file vfs.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.file, s.references = file, 1
+	s.log.store.files.add(s)
 }
 
 // Release gives back one reference.
@@ -79,14 +87,14 @@ func (s *segment) retire() {
 	s.closeIfRetired()
 }
 
-// abandon retires a segment whose name may go to another. The empty index
-// keeps its last readers from rebuilding files under that name.
+// abandon retires a segment whose name may go to another. From then on its
+// last readers neither read nor rebuild the index files of that name.
 func (s *segment) abandon() {
 	s.retire()
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	s.index.unload()
-	s.index = newIndex(s.base)
+	s.abandoned = true
 }
 
 func (s *segment) closeIfRetired() {

@@ -35,7 +35,7 @@ func (l *Log) saveSnapshot(s *snapshot, durable durability) error {
 
 // pruneSnapshots keeps the newest snapshot, and to fall back on, the newest
 // before it that lies at the start of a segment.
-func (l *Log) pruneSnapshots(segments []*segment) error {
+func (l *Log) pruneSnapshots(segments []placed) error {
 	haveFallback := false
 	for i := len(l.snapshots) - 2; i >= 0; i-- {
 		if offset := l.snapshots[i]; !haveFallback && segments[holding(segments, offset)].base == offset {
@@ -59,7 +59,8 @@ func (l *Log) removeSnapshot(i int) error {
 // above an offset, and the offset from which batches must be replayed on top.
 func (l *Log) loadSnapshot(atMost int64) (*producer.State, int64, error) {
 	for i := len(l.snapshots) - 1; i >= 0; i-- {
-		if l.snapshots[i] > atMost {
+		// One below the log knows nothing of the deleted batches that came after it.
+		if l.snapshots[i] > atMost || l.snapshots[i] < l.segments[0].base {
 			continue
 		}
 		path := l.path(l.snapshots[i], snapshotSuffix)

@@ -34,11 +34,14 @@ type StoreOptions struct {
 	MaxOpenFiles int
 	Log          *zap.Logger
 	Metrics      prometheus.Registerer
-	// Fatal is told of a failed sync, or a truncation left half done. It must not block.
+	// Fatal is told of a failed sync, or a truncation or a swap left half done. It must not block.
 	Fatal func(error)
 	// LowerCheckpoint returns once no offset that is durably recorded for the
 	// log in dir is above those given. It may call any log's Checkpoint.
 	LowerCheckpoint func(dir string, to Checkpoint) error
+	// RaiseCheckpoint is its opposite: it records the log's Checkpoint durably,
+	// unless no recorded offset is below those given.
+	RaiseCheckpoint func(dir string, to Checkpoint) error
 }
 
 // Store opens logs, and holds what they share: the cap on open files, read
@@ -51,7 +54,7 @@ type Store struct {
 	metrics metrics
 	files   openFiles
 
-	lowerCheckpoint func(string, Checkpoint) error
+	lowerCheckpoint, raiseCheckpoint func(string, Checkpoint) error
 
 	lookupBuffers, scanBuffers sync.Pool
 	lastComplaint              atomic.Int64 // Unix nanoseconds
@@ -65,7 +68,7 @@ type Store struct {
 // NewStore returns a store. It does no I/O.
 func NewStore(options StoreOptions) *Store {
 	s := &Store{disk: options.Disk, codecs: options.Codecs, log: options.Log, fatal: options.Fatal, metrics: newMetrics(options.Metrics)}
-	s.lowerCheckpoint = options.LowerCheckpoint
+	s.lowerCheckpoint, s.raiseCheckpoint = options.LowerCheckpoint, options.RaiseCheckpoint
 	s.files.limit = options.MaxOpenFiles
 	if s.files.limit <= 0 {
 		s.files.limit = defaultMaxOpenFiles
@@ -133,9 +136,9 @@ func (l *Log) storageError(err error) error {
 }
 
 type metrics struct {
-	openSegments                      prometheus.Gauge
-	syncSeconds                       prometheus.Histogram
-	rolls, errors, rebuilds, cutBytes prometheus.Counter
+	openSegments                                 prometheus.Gauge
+	syncSeconds                                  prometheus.Histogram
+	rolls, deletions, errors, rebuilds, cutBytes prometheus.Counter
 }
 
 func newMetrics(registerer prometheus.Registerer) metrics {
@@ -149,9 +152,10 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 			Name: "tidemark_log_sync_seconds", Help: "Time taken to make a partition's records durable.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}),
-		rolls:    counter("tidemark_log_rolls_total", "Segments rolled."),
-		errors:   counter("tidemark_log_storage_errors_total", "Reads and writes of partition files that failed."),
-		rebuilds: counter("tidemark_log_index_rebuilds_total", "Segments whose indexes were missing or damaged, and were rebuilt."),
-		cutBytes: counter("tidemark_log_recovery_cut_bytes_total", "Bytes that recovery took out of logs."),
+		rolls:     counter("tidemark_log_rolls_total", "Segments rolled."),
+		deletions: counter("tidemark_log_deleted_segments_total", "Segments deleted from the front of logs."),
+		errors:    counter("tidemark_log_storage_errors_total", "Reads and writes of partition files that failed."),
+		rebuilds:  counter("tidemark_log_index_rebuilds_total", "Segments whose indexes were missing or damaged, and were rebuilt."),
+		cutBytes:  counter("tidemark_log_recovery_cut_bytes_total", "Bytes that recovery took out of logs."),
 	}
 }

@@ -115,9 +115,12 @@ func (l *Log) syncAll() error {
 	return nil
 }
 
-func (l *Log) syncFiles(segments []*segment) error {
+func (l *Log) syncFiles(segments []placed) error {
 	for _, s := range segments[holding(segments, l.syncFrom):] {
 		file, err := s.acquire()
+		if errors.Is(err, errRetired) && s.base < l.StartOffset() {
+			continue // it has been deleted
+		}
 		if err != nil {
 			return err
 		}

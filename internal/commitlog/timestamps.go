@@ -17,41 +17,60 @@ type Found struct {
 
 // FindTimestamp returns the first record, from the log's start on, whose
 // timestamp is at least atLeast.
-func (l *Log) FindTimestamp(atLeast int64) (Found, bool, error) {
-	return l.findTimestamp(l.view(), atLeast)
+func (l *Log) FindTimestamp(atLeast int64) (found Found, ok bool, err error) {
+	err = l.look(func(v view) (err error) {
+		found, ok, err = v.findTimestamp(atLeast)
+		return err
+	})
+	return found, ok, err
 }
 
 // FindMaxTimestamp returns the first record with the log's greatest timestamp.
-func (l *Log) FindMaxTimestamp() (Found, bool, error) {
-	v := l.view()
+func (l *Log) FindMaxTimestamp() (found Found, ok bool, err error) {
+	err = l.look(func(v view) error {
+		// A summary also counts the time of a batch that cleaning has emptied.
+		for _, bySummary := range []bool{true, false} {
+			greatest, err := v.maxTimestamp(bySummary)
+			if err != nil || greatest == kafka.NoTimestamp {
+				return err
+			}
+			// The summaries may count a batch that came after v.
+			if found, ok, err = l.view().findTimestamp(greatest); ok || err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return found, ok, err
+}
+
+func (v view) maxTimestamp(bySummary bool) (int64, error) {
 	greatest := int64(kafka.NoTimestamp)
 	for i := holding(v.segments, v.start); i < len(v.segments); i++ {
-		timestamp, err := v.segments[i].maxTimestampFrom(v.sizeOf(i), v.start)
+		s := v.segments[i]
+		whole, err := s.summarize()
+		timestamp := whole.maxTimestamp
+		if err == nil && timestamp > greatest && (!bySummary || s.base < v.start) {
+			timestamp, err = s.maxTimestampFrom(v.sizeOf(i), v.start)
+		}
 		if err != nil {
-			return Found{}, false, l.readError(v, err)
+			return 0, err
 		}
 		greatest = max(greatest, timestamp)
 	}
-	if greatest == kafka.NoTimestamp {
-		return Found{}, false, nil
-	}
-	// The summaries may count a batch that came after v.
-	return l.findTimestamp(l.view(), greatest)
+	return greatest, nil
 }
 
-// maxTimestampFrom leaves out the records below an offset. It reads the
-// segment only if there are any.
+// maxTimestampFrom reads the segment, and leaves out the records below an offset.
 func (s *segment) maxTimestampFrom(size, fromOffset int64) (int64, error) {
-	if fromOffset <= s.base {
-		whole, err := s.summarize()
-		return whole.maxTimestamp, err
-	}
 	greatest, straddling := int64(kafka.NoTimestamp), int64(kafka.NoTimestamp)
 	var straddlingEnd int64
 	err := s.walk(size, func(x *index) landmark { return x.byOffset(fromOffset) }, func(header record.Batch, at int64) bool {
-		if header.BaseOffset() >= fromOffset {
+		switch {
+		case header.Count() == 0:
+		case header.BaseOffset() >= fromOffset:
 			greatest = max(greatest, header.MaxTimestamp())
-		} else if header.LastOffset() >= fromOffset {
+		case header.LastOffset() >= fromOffset:
 			straddling, straddlingEnd = header.MaxTimestamp(), at+int64(header.Size())
 		}
 		return true
@@ -70,14 +89,11 @@ func (s *segment) maxTimestampFrom(size, fromOffset int64) (int64, error) {
 	return greatest, err
 }
 
-func (l *Log) findTimestamp(v view, atLeast int64) (Found, bool, error) {
+func (v view) findTimestamp(atLeast int64) (Found, bool, error) {
 	for i := holding(v.segments, v.start); i < len(v.segments); i++ {
 		found, ok, err := v.segments[i].findTimestamp(v.sizeOf(i), atLeast, v.start)
-		if err != nil {
-			return Found{}, false, l.readError(v, err)
-		}
-		if ok {
-			return found, true, nil
+		if ok || err != nil {
+			return found, ok, err
 		}
 	}
 	return Found{}, false, nil
@@ -85,7 +101,7 @@ func (l *Log) findTimestamp(v view, atLeast int64) (Found, bool, error) {
 
 func (s *segment) findTimestamp(size, atLeast, fromOffset int64) (found Found, ok bool, err error) {
 	whole, err := s.summarize()
-	if err != nil || whole.maxTimestamp < atLeast {
+	if err != nil || whole.maxTimestamp < atLeast || size == 0 {
 		return Found{}, false, err
 	}
 	file, err := s.acquire()
@@ -102,7 +118,7 @@ func (s *segment) findTimestamp(size, atLeast, fromOffset int64) (found Found, o
 	}
 	var batch record.Batch
 	walkErr := s.walk(size, start, func(header record.Batch, at int64) bool {
-		if header.MaxTimestamp() < atLeast || header.LastOffset() < fromOffset {
+		if header.MaxTimestamp() < atLeast || header.LastOffset() < fromOffset || header.Count() == 0 {
 			return true
 		}
 		batch = slices.Grow(batch[:0], header.Size())[:header.Size()]

@@ -13,8 +13,9 @@ import (
 
 // TruncateTo durably removes the batch that holds offset, and all after it.
 // At or past the end it only drops an epoch in which nothing was written.
-// Below the first segment it is RestartAt. The start offset and the remembered
-// high watermark come down to the new end.
+// Below the first segment it is RestartAt. The log then ends with its last
+// batch, which in a cleaned range may be well below offset. The start offset,
+// CleanedTo and the remembered high watermark come down to the new end.
 //
 // Positions up to the new end stay valid. Read refuses the later ones for good,
 // even once the log has grown past them. It does not wait for readers: a
@@ -48,31 +49,21 @@ func (l *Log) RestartAt(offset int64) error {
 	return l.restartAt(offset)
 }
 
-// AdvanceStart raises the start offset, at most to the end. The next
-// checkpoint records it.
-func (l *Log) AdvanceStart(offset int64) {
-	l.appendMu.Lock()
-	defer l.appendMu.Unlock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.start = max(l.start, min(offset, l.end.Offset))
-}
-
 // lockWriters keeps out everyone who changes the files.
 func (l *Log) lockWriters() (unlock func()) {
-	l.appendMu.Lock()
 	l.sealMu.Lock()
+	l.appendMu.Lock()
 	l.syncMu.Lock()
 	return func() {
 		l.syncMu.Unlock()
-		l.sealMu.Unlock()
 		l.appendMu.Unlock()
+		l.sealMu.Unlock()
 	}
 }
 
 // remainder is the state of the log without the batches from some offset on.
 type remainder struct {
-	segments  []*segment
+	segments  []placed
 	index     index // of the last of them
 	producers *producer.State
 	rolled    *snapshot // at the start of the last of them
@@ -97,13 +88,13 @@ func (l *Log) truncate(offset, ceiling int64) error {
 }
 
 func (l *Log) remainderBelow(offset int64) (*remainder, error) {
-	v, last := l.view(), holding(l.segments, offset)
-	s := l.segments[last]
-	end, err := v.locate(offset)
+	v := l.view()
+	last, size, next, err := v.endBelow(offset)
 	if err != nil {
 		return nil, err
 	}
-	producers, producersFrom, err := l.loadSnapshot(offset)
+	s := l.segments[last]
+	producers, producersFrom, err := l.loadSnapshot(next)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +104,7 @@ func (l *Log) remainderBelow(offset int64) (*remainder, error) {
 		}
 	}
 	for i := holding(l.segments, producersFrom); i < last; i++ {
-		if err := l.replaySealed(l.segments[i], v.sizeOf(i), apply); err != nil {
+		if err := l.replaySealed(l.segments[i].segment, v.sizeOf(i), apply); err != nil {
 			return nil, err
 		}
 	}
@@ -124,19 +115,46 @@ func (l *Log) remainderBelow(offset int64) (*remainder, error) {
 	if producersFrom <= s.base {
 		rest.rolled.content = producers.AppendSnapshot(nil)
 	}
-	return rest, s.scanFile(end.at-s.start, headersOnly, func(header record.Batch) {
+	return rest, s.scanFile(size, headersOnly, func(header record.Batch) {
 		rest.index.add(header, l.settings.IndexIntervalBytes)
 		apply(header)
 	})
 }
 
+// endBelow says how the log ends without the batch that holds offset and all
+// after it: with size bytes of segment number last, whose offsets are below
+// next. It leaves no gap at the end, which no reader could get past.
+func (v view) endBelow(offset int64) (last int, size, next int64, err error) {
+	end, err := v.locate(offset)
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	holder := holding(v.segments, offset)
+	last = holder
+	for last > 0 && v.segments[last].start == end.at {
+		last--
+	}
+	s := v.segments[last]
+	size, next = end.at-s.start, s.base
+	err = s.walk(size, func(x *index) landmark { return x.byPosition(size - 1) }, func(header record.Batch, _ int64) bool {
+		next = header.NextOffset()
+		return true
+	})
+	// An emptied segment stays if it follows without a gap. After damage it is a fresh start.
+	_, isDamage := errors.AsType[*damageError](err)
+	if base := v.segments[holder].base; last < holder && (isDamage || err == nil && next == base) {
+		return holder, 0, base, nil
+	}
+	return last, size, next, err
+}
+
 // lowerCheckpoint durably brings the checkpoint down to end, which lies in the
 // segment at base. An offset above it would vouch for the records that come next.
 func (l *Log) lowerCheckpoint(end, base int64) error {
+	before := l.Checkpoint()
 	l.mu.Lock()
-	start, highWatermark := l.start, l.highWatermark.Load()
-	l.start = min(start, end)
-	l.highWatermark.Store(min(highWatermark, end))
+	l.start, l.cleanedTo = min(l.start, end), min(l.cleanedTo, end)
+	l.highWatermark.Store(min(before.HighWatermark, end))
 	if l.recoveryPoint > end {
 		l.recoveryPoint = min(base, end)
 	}
@@ -144,11 +162,10 @@ func (l *Log) lowerCheckpoint(end, base int64) error {
 
 	err := l.store.lowerCheckpoint(l.dir, l.Checkpoint())
 	if err != nil {
-		// A low recovery point is harmless.
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.start = start
-		l.highWatermark.Store(highWatermark)
+		l.start, l.cleanedTo, l.recoveryPoint = before.StartOffset, before.CleanedTo, before.RecoveryPoint
+		l.highWatermark.Store(before.HighWatermark)
 	}
 	return err
 }
@@ -166,9 +183,8 @@ func (l *Log) shrinkTo(rest *remainder) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at := s.start + s.index.size
-	l.segments, l.cuts = rest.segments, l.cuts.with(at)
-	l.end = l.cuts.position(s.index.next, at)
+	l.segments, l.history = rest.segments, l.history.withCut(s.index.next)
+	l.end = l.history.position(s.index.next, s.start+s.index.size)
 	l.epochs = l.epochs.below(l.end.Offset)
 	l.synced = min(l.synced, l.end.Offset)
 	l.debts.forgiveFrom(l.end)
@@ -200,11 +216,11 @@ func (l *Log) finishShrinking() error {
 
 // truncateFiles makes the files agree with the shortened log. It syncs, or a
 // power loss could leave old batches among the new ones.
-func (l *Log) truncateFiles(dropped []*segment) error {
+func (l *Log) truncateFiles(dropped []placed) error {
 	disk, s := l.store.disk, l.active()
-	for _, gone := range slices.Backward(dropped) {
+	for _, gone := range dropped {
 		gone.abandon()
-		if err := errors.Join(disk.Remove(gone.path(logSuffix)), gone.removeIndexFiles()); err != nil {
+		if err := l.removeIndexFiles(gone.base); err != nil {
 			return err
 		}
 	}
@@ -214,6 +230,17 @@ func (l *Log) truncateFiles(dropped []*segment) error {
 	}
 	if err := l.removeSnapshotsAbove(l.end.Offset); err != nil {
 		return err
+	}
+	// With those files gone, recovery ends the log at any gap that a crash leaves here.
+	for _, gone := range slices.Backward(dropped) {
+		if err := disk.Remove(gone.path(logSuffix)); err != nil {
+			return err
+		}
+	}
+	if len(dropped) > 0 {
+		if err := disk.SyncDir(l.dir); err != nil {
+			return err
+		}
 	}
 	file, err := s.acquire()
 	if err != nil {
@@ -236,12 +263,11 @@ func (l *Log) restartAt(offset int64) error {
 	if offset < 0 {
 		return fmt.Errorf("a log cannot start at offset %d", offset)
 	}
-	old := l.segments[0]
+	old := l.segments[0].segment
 	if err := l.truncate(old.base, offset); err != nil {
 		return err
 	}
-	// The gap of one byte puts every earlier position before the log.
-	s := l.newSegment(offset, l.end.at+1, 0)
+	s := l.newSegment(offset, 0)
 	old.abandon()
 	if err := l.shrinking(func() error { return l.moveEmptySegment(old, s) }); err != nil {
 		return l.halt(fmt.Errorf("cannot restart %s at offset %d: %w", l.dir, offset, err))
@@ -250,7 +276,8 @@ func (l *Log) restartAt(offset int64) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments, l.end, l.debts = []*segment{s}, l.cuts.position(offset, s.start), debts{countFrom: offset}
+	l.segments, l.history = []placed{{s, l.end.at}}, l.history.withCut(kafka.NoOffset)
+	l.end, l.debts = l.history.position(offset, l.end.at), debts{countFrom: offset}
 	l.start, l.synced, l.recoveryPoint = offset, offset, offset
 	l.highWatermark.Store(offset)
 	return nil
@@ -271,7 +298,7 @@ func (l *Log) moveEmptySegment(from, to *segment) error {
 	if from.base == to.base {
 		return nil
 	}
-	if err := errors.Join(disk.Rename(from.path(logSuffix), to.path(logSuffix)), from.removeIndexFiles()); err != nil {
+	if err := errors.Join(disk.Rename(from.path(logSuffix), to.path(logSuffix)), l.removeIndexFiles(from.base)); err != nil {
 		return err
 	}
 	_ = to.restoreIndexFiles() // only outside tools need them

@@ -26,15 +26,18 @@ const (
 	recoveryPoints checkpointKind = iota
 	startOffsets
 	highWatermarks
+	cleanedOffsets
 	checkpointKinds
 )
 
 func (k checkpointKind) fileName() string {
-	return [...]string{"recovery-point-offset-checkpoint", "log-start-offset-checkpoint", "replication-offset-checkpoint"}[k]
+	return [...]string{
+		"recovery-point-offset-checkpoint", "log-start-offset-checkpoint", "replication-offset-checkpoint", "cleaner-offset-checkpoint",
+	}[k]
 }
 
 func (k checkpointKind) field(c *commitlog.Checkpoint) *int64 {
-	return [...]*int64{&c.RecoveryPoint, &c.StartOffset, &c.HighWatermark}[k]
+	return [...]*int64{&c.RecoveryPoint, &c.StartOffset, &c.HighWatermark, &c.CleanedTo}[k]
 }
 
 // offsets is the content of a checkpoint file.
@@ -122,7 +125,9 @@ func (d *Dirs) loadCheckpoints(dir *directory) error {
 	for kind := range checkpointKinds {
 		path, file := dir.join(kind.fileName()), &dir.checkpoints[kind]
 		content, err := vfs.ReadFile(d.options.Disk, path)
-		if errors.Is(err, fs.ErrNotExist) {
+		// Kafka makes each file empty at first. Most nodes never clean, and need no file for that.
+		if errors.Is(err, fs.ErrNotExist) || err == nil && len(content) == 0 {
+			file.sound = kind == cleanedOffsets
 			continue
 		}
 		if err != nil {
@@ -159,9 +164,33 @@ func (d *Dirs) lowerCheckpoint(dir *directory, tp kafka.TopicPartition, limit co
 
 // lowerCheckpointAt is lowerCheckpoint for the open log at path.
 func (d *Dirs) lowerCheckpointAt(path string, limit commitlog.Checkpoint) error {
+	dir, tp := d.partitionAt(path)
+	return d.lowerCheckpoint(dir, tp, limit)
+}
+
+// raiseCheckpointAt saves the checkpoints, unless they are known to hold nothing
+// below floor for the open log at path.
+func (d *Dirs) raiseCheckpointAt(path string, floor commitlog.Checkpoint) error {
+	if dir, tp := d.partitionAt(path); !dir.recordsAtLeast(tp, floor) {
+		return d.saveCheckpoints(dir)
+	}
+	return nil
+}
+
+func (dir *directory) recordsAtLeast(tp kafka.TopicPartition, floor commitlog.Checkpoint) bool {
+	dir.checkpointMu.Lock()
+	defer dir.checkpointMu.Unlock()
+	for kind := range checkpointKinds {
+		if file, least := &dir.checkpoints[kind], *kind.field(&floor); least > 0 && (!file.sound || file.offsets[tp] < least) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *Dirs) partitionAt(path string) (*directory, kafka.TopicPartition) {
 	tp, _ := parsePartitionName(filepath.Base(path))
-	i := slices.IndexFunc(d.data, func(dir *directory) bool { return dir.path == filepath.Dir(path) })
-	return d.lowerCheckpoint(d.data[i], tp, limit)
+	return d.data[slices.IndexFunc(d.data, func(dir *directory) bool { return dir.path == filepath.Dir(path) })], tp
 }
 
 // saveCheckpoints durably writes the files that are out of date. A partition
@@ -179,7 +208,7 @@ func (d *Dirs) saveCheckpoints(dir *directory) error {
 			offset, present := file.offsets[tp]
 			if log != nil {
 				offset = max(*kind.field(new(log.Checkpoint())), 0)
-				present = offset > 0 || kind != startOffsets
+				present = offset > 0 || kind == recoveryPoints || kind == highWatermarks
 			}
 			if present {
 				current[tp] = offset

@@ -153,7 +153,7 @@ func (d *Dirs) Claim(clusterID string) error {
 	d.clusterID = clusterID
 	d.store = commitlog.NewStore(commitlog.StoreOptions{
 		Disk: o.Disk, Codecs: o.Codecs, MaxOpenFiles: o.MaxOpenFiles, Log: o.Log, Metrics: o.Metrics, Fatal: o.Fatal,
-		LowerCheckpoint: d.lowerCheckpointAt,
+		LowerCheckpoint: d.lowerCheckpointAt, RaiseCheckpoint: d.raiseCheckpointAt,
 	})
 	d.stop, d.trashAdded = make(chan struct{}), make(chan struct{}, 1)
 	for _, dir := range d.data {

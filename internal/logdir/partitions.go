@@ -112,7 +112,7 @@ func (d *Dirs) recover(dir *directory, tp kafka.TopicPartition, settings commitl
 	d.register(dir, tp, log)
 	// An offset beyond the log's end would vouch for records that are yet to be written.
 	end := log.End().Offset
-	if err := d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{RecoveryPoint: end, StartOffset: end, HighWatermark: end}); err != nil {
+	if err := d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{RecoveryPoint: end, StartOffset: end, HighWatermark: end, CleanedTo: end}); err != nil {
 		log.Discard()
 		d.register(dir, tp, nil)
 		return nil, err
@@ -182,6 +182,7 @@ func (d *Dirs) SetAsideStrays(assigned func(kafka.TopicPartition, kafka.UUID) bo
 			path := dir.join(tp.String())
 			// An unrelated directory may be named like a partition, as in backup-2024.
 			if contents, _ := commitlog.Inspect(d.options.Disk, path); contents == commitlog.NoLog {
+				d.removeIfEmpty(dir, tp)
 				continue
 			}
 			id, err := commitlog.TopicID(d.options.Disk, path)
@@ -194,6 +195,18 @@ func (d *Dirs) SetAsideStrays(assigned func(kafka.TopicPartition, kafka.UUID) bo
 		}
 	}
 	return nil
+}
+
+// removeIfEmpty clears away what a crash during a partition's creation leaves.
+func (d *Dirs) removeIfEmpty(dir *directory, tp kafka.TopicPartition) {
+	path := dir.join(tp.String())
+	if entries, err := d.options.Disk.ReadDir(path); err != nil || len(entries) > 0 || d.options.Disk.Remove(path) != nil {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(dir.partitions, tp)
+	dir.retired++
 }
 
 // setAside frees a partition's name. It keeps the directory, unless that is

@@ -6,6 +6,7 @@
 package producer
 
 import (
+	"maps"
 	"math"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -90,6 +91,24 @@ func (s *State) Apply(b record.Batch) {
 		baseSequence: b.BaseSequence(),
 		lastSequence: b.LastSequence(),
 	})
+}
+
+// IsLast reports whether b is the newest batch of a known producer.
+func (s *State) IsLast(b record.Batch) bool {
+	h := s.producers[b.ProducerID()]
+	return h != nil && h.count > 0 && h.batches[h.count-1].LastOffset == b.LastOffset()
+}
+
+// Expire forgets the producers whose newest batch has a timestamp below lastWriteBefore.
+func (s *State) Expire(lastWriteBefore int64) {
+	before := len(s.producers)
+	maps.DeleteFunc(s.producers, func(_ int64, h *history) bool {
+		return h.count == 0 || h.batches[h.count-1].Timestamp < lastWriteBefore
+	})
+	if len(s.producers) < before/2 {
+		// A map never gives memory back.
+		s.producers = maps.Collect(maps.All(s.producers))
+	}
 }
 
 // enter returns the producer's history in epoch, which is empty if the epoch is new.
