@@ -15,7 +15,7 @@ var rows = [][]string{
 	{"record", "wire", "config"},
 	{"metadata", "producer", "isr"},
 	{"commitlog", "raftlog", "controller", "group", "peer", "server"},
-	{"logdir", "quorum"},
+	{"adopt", "logdir", "quorum"},
 	{"partition", "membership"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker"},

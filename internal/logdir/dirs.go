@@ -68,6 +68,8 @@ type Dirs struct {
 	hasPartitions bool
 	lostRecords   bool             // a partition has vanished since the clean shutdown
 	store         *commitlog.Store // nil until Claim
+	created       []string         // the directories and lock files that Lock made
+	needsTakeover bool
 
 	// mu guards each directory's partitions, and the trash.
 	mu    sync.Mutex

@@ -21,6 +21,22 @@ const (
 	// directory that Kafka has only formatted may hold no other file.
 	formatKey     = "tidemark.format"
 	currentFormat = "1"
+
+	takeoverKey = "tidemark.takeover"
+	// takenOverVersion stops Kafka before it touches a file, and shows in its
+	// error. With its stale metadata it would set aside the topics made since.
+	takenOverVersion = "taken-over-by-tidemark"
+)
+
+// origin says who wrote a meta.properties. Those of a takeover are stored under takeoverKey.
+type origin string
+
+const (
+	native           origin = ""
+	kafkas           origin = "kafka"
+	zooKeepers       origin = "zookeeper"
+	takeoverBegun    origin = "begun"
+	takeoverFinished origin = "finished"
 )
 
 // identity is the content of meta.properties.
@@ -28,13 +44,16 @@ type identity struct {
 	clusterID   string
 	nodeID      int32
 	directoryID kafka.UUID
+	origin      origin
 }
 
-var errKafkaIdentity = errors.New("written by Kafka")
-
 func (id identity) encode() []byte {
-	return fmt.Appendf(nil, "cluster.id=%s\ndirectory.id=%s\nnode.id=%d\n%s=%s\nversion=1\n",
+	content := fmt.Appendf(nil, "cluster.id=%s\ndirectory.id=%s\nnode.id=%d\n%s=%s\n",
 		escapeProperty(id.clusterID), id.directoryID, id.nodeID, formatKey, currentFormat)
+	if id.origin == native {
+		return append(content, "version=1\n"...)
+	}
+	return fmt.Appendf(content, "%s=%s\nversion=%s\n", takeoverKey, id.origin, takenOverVersion)
 }
 
 // escapeProperty writes, as Java's \u escapes, the characters that would not survive in a value.
@@ -56,8 +75,16 @@ func escapeProperty(value string) string {
 	return escaped.String()
 }
 
-// parseIdentity reads meta.properties. With errKafkaIdentity it still gives
-// the ids that it found.
+// unescapeProperty undoes escapeProperty, and Java's escapes of punctuation.
+func unescapeProperty(value string) string {
+	plain := strings.NewReplacer(`\\`, `\\`, `\=`, "=", `\:`, ":", `\#`, "#", `\!`, "!", `\ `, " ", `"`, `\"`).Replace(value)
+	if unescaped, err := strconv.Unquote(`"` + plain + `"`); err == nil {
+		return unescaped
+	}
+	return value
+}
+
+// parseIdentity reads meta.properties, ours or Kafka's. Only Kafka's may lack a directory id.
 func parseIdentity(content []byte) (identity, error) {
 	values := map[string]string{}
 	for line := range strings.Lines(string(content)) {
@@ -65,10 +92,7 @@ func parseIdentity(content []byte) (identity, error) {
 			values[strings.TrimSpace(key)] = strings.Trim(value, " \t\r\n")
 		}
 	}
-	id := identity{clusterID: values["cluster.id"], nodeID: kafka.NoNode}
-	if unescaped, err := strconv.Unquote(`"` + id.clusterID + `"`); err == nil {
-		id.clusterID = unescaped
-	}
+	id := identity{clusterID: unescapeProperty(values["cluster.id"]), nodeID: kafka.NoNode, origin: origin(values[takeoverKey])}
 	// Version 0, which Kafka wrote under ZooKeeper, says broker.id.
 	for _, key := range []string{"broker.id", "node.id"} {
 		if number, err := strconv.ParseUint(values[key], 10, 31); err == nil {
@@ -79,12 +103,18 @@ func parseIdentity(content []byte) (identity, error) {
 	switch format := values[formatKey]; {
 	case id.nodeID == kafka.NoNode:
 		return id, errors.New("it has no valid node.id")
-	case format == "":
-		return id, errKafkaIdentity
-	case format != currentFormat:
+	case format == "" && (values["version"] == "0" || values["version"] == ""):
+		id.origin = zooKeepers
+	case format != "" && format != currentFormat:
 		return id, fmt.Errorf("it has %s=%q, and this version of Tidemark reads %s", formatKey, format, currentFormat)
 	case id.clusterID == "":
 		return id, errors.New("it has no cluster.id")
+	case format == "" && values["version"] != "1":
+		return id, fmt.Errorf("it has version=%q, and this version of Tidemark reads Kafka's version 1", values["version"])
+	case format == "":
+		id.origin = kafkas
+	case id.origin != native && id.origin != takeoverBegun && id.origin != takeoverFinished:
+		return id, fmt.Errorf("it has the unknown %s=%q", takeoverKey, id.origin)
 	case id.directoryID.IsZero():
 		return id, errors.New("it has no valid directory.id")
 	}

@@ -40,10 +40,20 @@ func Lock(options Options) (*Dirs, error) {
 		err = d.lockNew()
 	}
 	if err != nil {
-		_ = d.unlock() // the refusal must stay one line
+		d.Withdraw()
 		return nil, err
 	}
 	return d, nil
+}
+
+// Withdraw unlocks, and removes what Lock made. It is for a start that is
+// refused, which must stay one line, so it reports no error.
+func (d *Dirs) Withdraw() {
+	for _, path := range slices.Backward(d.created) {
+		_ = d.options.Disk.Remove(path) // a directory that someone else has filled stays
+	}
+	d.created = nil
+	_ = d.unlock()
 }
 
 func (d *Dirs) add(path string) {
@@ -83,22 +93,18 @@ func (d *Dirs) cannotUse(dir *directory, err error) error {
 
 // lockNew locks the directories that have no lock file yet.
 func (d *Dirs) lockNew() error {
-	var created []string
 	for _, dir := range d.all {
 		if dir.lock != nil {
 			continue
 		}
-		err := d.makeDirectory(dir.path, &created)
+		err := d.makeDirectory(dir.path, &d.created)
 		if err == nil {
 			dir.lock, err = d.options.Disk.Lock(dir.join(lockName))
 		}
 		if err != nil {
-			for _, path := range slices.Backward(created) {
-				_ = d.options.Disk.Remove(path) // a directory that someone else has filled stays
-			}
 			return d.cannotUse(dir, err)
 		}
-		created = append(created, dir.join(lockName))
+		d.created = append(d.created, dir.join(lockName))
 	}
 	return nil
 }
@@ -140,7 +146,7 @@ func (d *Dirs) inspect(dir *directory, inUse bool) error {
 		return d.cannotUse(dir, err)
 	}
 	var identityErr error
-	isKafkas := false
+	hasKafkasMetadata := false
 	for _, entry := range entries {
 		name := entry.Name()
 		var content []byte
@@ -155,7 +161,7 @@ func (d *Dirs) inspect(dir *directory, inUse bool) error {
 			content, _ = vfs.ReadFile(disk, dir.join(name)) // an unreadable marker proves nothing
 			dir.cleanEpoch = parseCleanShutdown(content)
 		case name == "bootstrap.checkpoint" || tp.Topic == kafka.MetadataTopic:
-			isKafkas = true
+			hasKafkasMetadata = true
 		case entry.Type().IsRegular():
 		case isPartition:
 			dir.partitions[tp] = nil
@@ -164,10 +170,10 @@ func (d *Dirs) inspect(dir *directory, inUse bool) error {
 		}
 	}
 	switch {
-	case isKafkas || errors.Is(identityErr, errKafkaIdentity):
-		return d.belongsToKafka(dir, inUse)
 	case identityErr != nil:
 		return fmt.Errorf("cannot use %q: %w; restore that file, or name an empty directory in log.dirs", dir.join(identityName), identityErr)
+	case dir.origin == kafkas, dir.origin == zooKeepers, dir.origin == native && hasKafkasMetadata:
+		return d.checkKafkas(dir, inUse)
 	case !dir.claimed:
 		dir.nodeID = d.options.NodeID
 		dir.directoryID, err = kafka.NewUUID(rand.Reader)
@@ -180,17 +186,6 @@ func (d *Dirs) inspect(dir *directory, inUse bool) error {
 			dir.path, dir.nodeID, d.options.NodeID)
 	}
 	return nil
-}
-
-func (d *Dirs) belongsToKafka(dir *directory, inUse bool) error {
-	owner := "Apache Kafka"
-	if dir.claimed {
-		owner += fmt.Sprintf(" (node %d of cluster %q)", dir.nodeID, dir.clusterID)
-	}
-	if inUse {
-		owner += ", which is running and has locked it"
-	}
-	return fmt.Errorf("data directory %q belongs to %s, and this is Tidemark node %d; name an empty directory in log.dirs", dir.path, owner, d.options.NodeID)
 }
 
 // checkTogether refuses directories that do not make up one node's disk.
@@ -212,6 +207,9 @@ func (d *Dirs) checkTogether() error {
 		}
 	}
 	if err := d.checkMetadataPlace(); err != nil {
+		return err
+	}
+	if err := d.checkTakeover(); err != nil {
 		return err
 	}
 	if err := d.checkPartitions(); err != nil {
@@ -252,7 +250,7 @@ func (d *Dirs) checkPartitions() error {
 		if !dir.claimed {
 			missing = dir.join(identityName)
 		}
-		if found && (!dir.claimed || len(metadata) == 0 && !d.options.MayRejoin) {
+		if found && (!dir.claimed || len(metadata) == 0 && !d.options.MayRejoin && !d.needsTakeover) {
 			return fmt.Errorf("data directory %q holds partitions, such as %q, but %q is missing; restore it, or give node %d an empty directory in log.dirs",
 				dir.path, tp, missing, d.options.NodeID)
 		}

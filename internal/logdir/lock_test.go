@@ -141,7 +141,7 @@ func FuzzParseIdentity(f *testing.F) {
 	f.Add(identity{clusterID: " a\\b\"=\né\xff", nodeID: 3, directoryID: topicID(1)}.encode())
 	f.Add([]byte(`{"version":0,"brokerEpoch":-7}`))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if id, err := parseIdentity(content); err == nil {
+		if id, err := parseIdentity(content); err == nil && id.origin != kafkas && id.origin != zooKeepers {
 			again, err := parseIdentity(id.encode())
 			must(t, err)
 			equal(t, "the identity", again, id)

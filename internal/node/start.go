@@ -63,7 +63,7 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	if n.Config.IsController {
-		if err := n.openVoter(p); err != nil {
+		if err := n.openVoter(ctx, p); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,11 @@ func (n *Node) cleanEpoch(p *parts) int64 {
 	return kafka.NoEpoch
 }
 
-func (n *Node) openVoter(p *parts) (err error) {
+func (n *Node) openVoter(ctx context.Context, p *parts) error {
+	inherited, err := n.beginTakeover(ctx, p)
+	if err != nil {
+		return err
+	}
 	p.api.Voter, err = quorum.Open(quorum.Options{
 		Disk:          n.Disk,
 		Dir:           p.dirs.MetadataPath(),
@@ -137,14 +141,16 @@ func (n *Node) openVoter(p *parts) (err error) {
 		Config:        n.Config,
 		ClusterID:     p.dirs.ClusterID(),
 		HasPartitions: p.dirs.HasPartitions(),
+		Inherited:     inherited,
 		Log:           n.Log,
 		Metrics:       n.Metrics,
 		Fatal:         n.fail,
 	})
-	if err == nil {
-		n.onStop(p.api.Voter.Close)
+	if err != nil {
+		return err
 	}
-	return err
+	n.onStop(p.api.Voter.Close)
+	return p.dirs.FinishTakeover()
 }
 
 // announce waits until nothing on this machine can refuse the start, so that a refusal is the only line.

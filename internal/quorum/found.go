@@ -120,7 +120,7 @@ func (q *Quorum) adopt(s *sighting) (err error) {
 // lowest id. It is given every other voter, none of which has Raft state.
 func (q *Quorum) found(others []*sighting) error {
 	quorum := metadata.Quorum{ClusterID: q.ClusterID, Voters: []metadata.Voter{metadata.Voter(q.identity())}}
-	if q.HasPartitions {
+	if q.HasPartitions && len(q.Inherited) == 0 {
 		return fmt.Errorf("this node holds partitions of cluster %q, but no controller has that cluster's metadata; restore %s, or empty log.dirs", q.ClusterID, q.Dir)
 	}
 	for _, s := range others {
@@ -148,6 +148,9 @@ func (q *Quorum) found(others []*sighting) error {
 		quorum.ClusterID = id.String()
 	}
 	image, err := controller.Found(controllerSettings(q.Config), quorum)
+	if err == nil {
+		image, err = image.Apply(image.Index(), q.Inherited...)
+	}
 	if err != nil {
 		return err
 	}

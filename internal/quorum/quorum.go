@@ -55,8 +55,10 @@ type Options struct {
 	ClusterID string
 	// HasPartitions keeps a node without Raft state from counting as blank.
 	HasPartitions bool
-	Log           *zap.Logger
-	Metrics       prometheus.Registerer
+	// Inherited are records that account for those partitions. A sole voter founds its cluster with them.
+	Inherited []metadata.Record
+	Log       *zap.Logger
+	Metrics   prometheus.Registerer
 	// Fatal is called once if the quorum cannot go on after Open.
 	Fatal func(error)
 }

@@ -51,6 +51,8 @@ type Options struct {
 	Dir string
 	// Env holds KEY=value additions to the broker's environment.
 	Env []string
+	// KafkaVersion names a release other than that of KafkaHome.
+	KafkaVersion string
 }
 
 // Node is a broker process and its files. Its methods are not safe for concurrent use.
@@ -68,6 +70,7 @@ type Node struct {
 	PropertiesFile string
 
 	clustered  bool
+	release    string // Options.KafkaVersion
 	outputFile string
 	env        []string
 	process    *Process
@@ -89,7 +92,7 @@ func Start(options Options) (*Node, error) {
 // Prepare does all that Start does short of running the broker, which is left
 // to Restart. It is for callers that time the start or expect it to fail.
 func Prepare(options Options) (*Node, error) {
-	n := &Node{Kind: options.Kind, ID: 1, env: options.Env}
+	n := &Node{Kind: options.Kind, ID: 1, env: options.Env, release: options.KafkaVersion}
 	if id, err := strconv.ParseInt(options.Settings["node.id"], 10, 32); err == nil {
 		n.ID = int32(id)
 	}
@@ -181,8 +184,15 @@ func (n *Node) writeProperties(controllers []*Node, overrides map[string]string)
 	return os.WriteFile(n.PropertiesFile, []byte(text.String()), 0o644)
 }
 
+func (n *Node) kafkaHome() (string, error) {
+	if n.release != "" {
+		return InstallKafka(n.release)
+	}
+	return KafkaHome()
+}
+
 func (n *Node) formatForKafka() error {
-	home, err := KafkaHome()
+	home, err := n.kafkaHome()
 	if err != nil {
 		return err
 	}
@@ -221,7 +231,7 @@ func (n *Node) launch() error {
 
 func (n *Node) command() (*exec.Cmd, error) {
 	if n.Kind == Kafka {
-		home, err := KafkaHome()
+		home, err := n.kafkaHome()
 		return exec.Command(filepath.Join(home, "bin", "kafka-server-start.sh"), n.PropertiesFile), err
 	}
 	binary, err := BuildTidemark()

@@ -56,11 +56,19 @@ func installKafka() (string, error) {
 	if dir := os.Getenv("KAFKA_HOME"); dir != "" {
 		return filepath.Abs(dir)
 	}
+	return InstallKafka("")
+}
+
+// InstallKafka returns the folder of a release of Apache Kafka, which it
+// fetches if need be. An empty version means the one that the tests compare with.
+func InstallKafka(version string) (string, error) {
 	root, err := checkoutRoot()
 	if err != nil {
 		return "", err
 	}
-	dir, err := run(exec.Command(filepath.Join(root, "test", "kafka", "install")))
+	install := exec.Command(filepath.Join(root, "test", "kafka", "install"))
+	install.Env = append(os.Environ(), "KAFKA_VERSION="+version)
+	dir, err := run(install)
 	return strings.TrimSpace(dir), err
 }
 

@@ -1,0 +1,174 @@
+package adopt
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
+)
+
+const (
+	offsetDigits = 20
+	windowBytes  = 32 << 10
+	// maxBatchBytes is twice the largest batch of a metadata log. No other is read whole, but for markers.
+	maxBatchBytes = 16 << 20
+)
+
+// errUnsound means that no whole batch starts at a position.
+var errUnsound = errors.New("no sound batch starts there")
+
+// splitName parses the name of a file that is named after an offset.
+func splitName(name string) (offset int64, suffix string, ok bool) {
+	if len(name) <= offsetDigits {
+		return 0, "", false
+	}
+	number, err := strconv.ParseUint(name[:offsetDigits], 10, 63)
+	return int64(number), name[offsetDigits:], err == nil
+}
+
+// batchFile is a segment or a snapshot, open for reading.
+type batchFile struct {
+	vfs.File
+	path string
+	size int64
+	// window holds the file's bytes from windowAt on.
+	window   []byte
+	windowAt int64
+}
+
+func openBatchFile(disk vfs.FS, path string) (*batchFile, error) {
+	file, err := disk.OpenFile(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	size, err := file.Size()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &batchFile{File: file, path: path, size: size}, nil
+}
+
+// bytesAt returns n bytes, which are valid until the next call.
+func (f *batchFile) bytesAt(at int64, n int) ([]byte, error) {
+	if int64(n) > f.size-at {
+		return nil, errUnsound
+	}
+	if at < f.windowAt || at+int64(n) > f.windowAt+int64(len(f.window)) {
+		size := int(min(int64(max(n, windowBytes)), f.size-at))
+		if size > cap(f.window) {
+			f.window = make([]byte, size)
+		}
+		f.window, f.windowAt = f.window[:size], at
+		if err := vfs.ReadFull(f, f.window, at); err != nil {
+			return nil, fmt.Errorf("read %q at byte %d: %w", f.path, at, err)
+		}
+	}
+	return f.window[at-f.windowAt:][:n], nil
+}
+
+// headerAt returns the header of a batch that ends within the file.
+func (f *batchFile) headerAt(at int64) (record.Batch, error) {
+	data, err := f.bytesAt(at, record.HeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	header := record.Batch(data)
+	if header.Magic() != 2 || header.CheckHeader() != nil || int64(header.Size()) > f.size-at {
+		return nil, errUnsound
+	}
+	return header, nil
+}
+
+// batchAt returns a whole batch that matches its CRC.
+func (f *batchFile) batchAt(at int64) (record.Batch, error) {
+	header, err := f.headerAt(at)
+	if err != nil {
+		return nil, err
+	}
+	if header.Size() > maxBatchBytes {
+		return nil, errUnsound
+	}
+	data, err := f.bytesAt(at, header.Size())
+	if err == nil && record.Batch(data).CheckCRC() != nil {
+		err = errUnsound
+	}
+	return data, err
+}
+
+// hasBatchAfter reports whether any sound batch starts beyond a position.
+func (f *batchFile) hasBatchAfter(at int64) (bool, error) {
+	for at++; at < f.size; at++ {
+		if _, err := f.batchAt(at); !errors.Is(err, errUnsound) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func (f *batchFile) isZeroFrom(at int64) (bool, error) {
+	for ; at < f.size; at += windowBytes {
+		data, err := f.bytesAt(at, int(min(windowBytes, f.size-at)))
+		if err != nil || bytes.Count(data, []byte{0}) < len(data) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// hasOldFormatAt tells a message of format v0 or v1 from damage, by its checksum.
+func (f *batchFile) hasOldFormatAt(at int64) (bool, error) {
+	const lengthAt, crcAt, magicAt, leastLength = 8, 12, 16, 14
+	data, err := f.bytesAt(at, crcAt+leastLength)
+	if err != nil {
+		return false, ignoreUnsound(err)
+	}
+	length, stated := int64(binary.BigEndian.Uint32(data[lengthAt:])), binary.BigEndian.Uint32(data[crcAt:])
+	if data[magicAt] > 1 || length < leastLength || length > f.size-at-crcAt {
+		return false, nil
+	}
+	sum := crc32.NewIEEE()
+	_, err = io.Copy(sum, io.NewSectionReader(f, at+magicAt, length-crc32.Size))
+	return sum.Sum32() == stated, err
+}
+
+func ignoreUnsound(err error) error {
+	if errors.Is(err, errUnsound) {
+		return nil
+	}
+	return err
+}
+
+// The types of control records, which follow a version in their keys.
+const (
+	abortMarker    = 0
+	commitMarker   = 1
+	leaderChange   = 2
+	snapshotHeader = 3
+	snapshotFooter = 4
+	quorumVersion  = 5
+	quorumVoters   = 6
+)
+
+func controlType(key []byte) (int16, error) {
+	d := decoder{rest: key}
+	d.int16()
+	kind := d.int16()
+	return kind, d.err
+}
+
+func hasAnySuffix(name string, suffixes ...string) bool {
+	for _, suffix := range suffixes {
+		if strings.HasSuffix(name, suffix) {
+			return true
+		}
+	}
+	return false
+}
