@@ -108,6 +108,7 @@ func TestTopicsSettingsAndEpochsCarryOver(t *testing.T) {
 		kt.Setting(kt.OfTopic, "orders", "cleanup.policy", "compact, delete"), kt.Setting(kt.OfTopic, "orders", "message.format.version", "3.0"),
 		kt.Setting(kt.OfTopic, "orders", "flush.ms", "1"), kt.Setting(kt.OfTopic, "orders", "flush.ms", nil),
 		kt.Setting(kt.OfBroker, "", "log.retention.ms", "1000"), kt.Setting(kt.OfBroker, "1", "message.max.bytes", "2000"),
+		kt.Setting(kt.OfBroker, "1", "ssl.key.password", "secret"), kt.Setting(kt.OfBroker, "1", "min.insync.replicas", "2"),
 		kt.Setting(kt.OfBroker, "1", "a.plugin.key", "secret"), kt.Setting(kt.OfBroker, "2", "message.max.bytes", "3000"),
 		kt.Setting(kt.OfGroup, "readers", "consumer.session.timeout.ms", "50000"), kt.ProducerIDs(1000), kt.ProducerIDs(2000))
 
@@ -121,7 +122,7 @@ func TestTopicsSettingsAndEpochsCarryOver(t *testing.T) {
 		"[map[cleanup.policy:compact,delete] map[] map[log.retention.ms:1000] map[message.max.bytes:2000] map[]]")
 	equal(t, "the next producer id", image.NextProducerID(), 2000+1<<32)
 	notices := strings.Join(plan.Notices, "\n")
-	for _, want := range []string{"message.format.version", "a.plugin.key", `broker "2"`, "readers", `"again-1" has no directory`} {
+	for _, want := range []string{"message.format.version", "a.plugin.key", "ssl.key.password", "min.insync.replicas", `broker "2"`, "readers", `"again-1" has no directory`} {
 		if !strings.Contains(notices, want) || strings.Contains(notices, "secret") {
 			t.Errorf("the notices lack %q, or give a value away:\n%s", want, notices)
 		}
@@ -300,7 +301,7 @@ func FuzzRead(f *testing.F) {
 		kt.Setting(kt.OfTopic, "orders", "segment.ms", "9"), kt.Setting(kt.OfBroker, "", "log.roll.ms", "9"), kt.ProducerIDs(5),
 		token(), credential(), quota(false, kt.Struct{"user", nil}),
 	} {
-		f.Add(value, []byte(plain(5)[:65]), slices.Concat(inTransaction(7, 0), kt.Marker(7, 1, true), oldMessage()[:20]))
+		f.Add(value, []byte(plain(5)[:65]), []byte(slices.Concat(inTransaction(7, 0), kt.Marker(7, 1, true), oldMessage()[:20])))
 	}
 	f.Fuzz(func(t *testing.T, value, tail, segment []byte) {
 		k := newStopped(t)

@@ -131,6 +131,10 @@ func (p *planner) addOtherSettings() error {
 
 func (p *planner) addBrokerSettings(scope metadata.SetConfig, settings map[string]string) error {
 	for _, key := range sortedKeys(settings) {
+		if scope.Scope == metadata.BrokerScope && (key == metadata.MinISRKey || key == "unclean.leader.election.enable") {
+			p.notice("this broker's own %s is left behind, as only a topic or the whole cluster can set it", key)
+			continue
+		}
 		stored, err := config.AcceptStored(key, settings[key])
 		if err != nil {
 			return fmt.Errorf("it has a dynamic broker setting to change with kafka-configs while Kafka runs: %w", err)

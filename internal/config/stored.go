@@ -21,6 +21,9 @@ func AcceptStored(key, raw string) (Stored, error) {
 	if err != nil {
 		return Stored{}, fmt.Errorf("%s: %w", key, err)
 	}
+	if reason := s.whyFixed(); reason != "" {
+		return Stored{Notice: fmt.Sprintf("the dynamic broker setting %s is left behind: %s", key, reason)}, nil
+	}
 	stored := Stored{Keep: true, Value: value}
 	if s.status == statusNotBuilt {
 		stored.Notice = fmt.Sprintf("the dynamic broker setting %s is stored but not acted on, as Tidemark lacks %s", key, s.feature)
