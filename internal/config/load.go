@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -212,6 +213,8 @@ func (n *Node) readPlainFields() {
 	n.GroupMembersMaxBytes = n.number("tidemark.group.members.max.bytes")
 	n.OffsetMetadataMaxBytes = int(n.number("offset.metadata.max.bytes"))
 	n.OffsetsCommitTimeout = n.duration("offsets.commit.timeout.ms")
+	n.OffsetsRetention = time.Duration(min(n.number("offsets.retention.minutes"), math.MaxInt64/int64(time.Minute))) * time.Minute
+	n.OffsetsRetentionCheckInterval = n.duration("offsets.retention.check.interval.ms")
 
 	n.OffsetsTopicPartitions = int32(n.number("offsets.topic.num.partitions"))
 	n.OffsetsTopicReplicationFactor = int16(n.number("offsets.topic.replication.factor"))

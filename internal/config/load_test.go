@@ -82,7 +82,7 @@ func TestNoFile(t *testing.T) {
 		ReplicaSocketTimeout: 30 * time.Second, ReplicaFetchMinBytes: 1, ReplicaFetchMaxBytes: 1 << 20, ReplicaFetchResponseMaxBytes: 10 << 20,
 		RecoveryPointCheckpointInterval: time.Minute, LogStartCheckpointInterval: time.Minute, HighWatermarkCheckpointInterval: 5 * time.Second,
 		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1, GroupMembersMaxBytes: 128 << 20,
-		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second,
+		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second, OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 10 * time.Minute,
 		OffsetsTopicPartitions: 50, OffsetsTopicReplicationFactor: 1, OffsetsTopicSegmentBytes: 100 << 20,
 	})
 }

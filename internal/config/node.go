@@ -83,6 +83,9 @@ type Node struct {
 	OffsetMetadataMaxBytes     int           // offset.metadata.max.bytes
 	OffsetsCommitTimeout       time.Duration // offsets.commit.timeout.ms
 
+	OffsetsRetention              time.Duration // offsets.retention.minutes
+	OffsetsRetentionCheckInterval time.Duration // offsets.retention.check.interval.ms
+
 	OffsetsTopicPartitions        int32       // offsets.topic.num.partitions
 	OffsetsTopicReplicationFactor int16       // offsets.topic.replication.factor
 	OffsetsTopicSegmentBytes      int         // offsets.topic.segment.bytes

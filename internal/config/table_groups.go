@@ -19,6 +19,10 @@ func groupSettings() []*setting {
 				means("The longest text that may be committed with an offset."),
 			integer("offsets.commit.timeout.ms", "5000").atLeast(1).
 				means("How long a commit, or any other write of a group's, waits to be replicated."),
+			integer("offsets.retention.minutes", "10080").atLeast(1).
+				means("How long offsets are kept after their group became empty, or after their commit if no member subscribes to their topic."),
+			long("offsets.retention.check.interval.ms", "600000").atLeast(1).
+				means("How often expired offsets, and groups with neither members nor offsets, are deleted."),
 			integer("offsets.topic.num.partitions", "50").atLeast(1).
 				means("Partitions of __consumer_offsets, when it is created."),
 			short("offsets.topic.replication.factor", "1").inKafka("3").atLeast(1).
@@ -34,10 +38,6 @@ func groupSettings() []*setting {
 			integer("group.coordinator.cached.buffer.max.bytes", "1048588").atLeast(524288).dynamic(),
 			integer("group.coordinator.threads", "4").atLeast(1),
 			integer("offsets.load.buffer.size", "5242880").atLeast(1),
-		),
-		notBuilt("expiry of offsets",
-			long("offsets.retention.check.interval.ms", "600000").atLeast(1),
-			integer("offsets.retention.minutes", "10080").atLeast(1),
 		),
 		notBuilt("the newer group protocols",
 			integer("group.consumer.assignment.interval.ms", "1000").atLeast(0).dynamic(),

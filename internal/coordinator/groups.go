@@ -39,6 +39,8 @@ type Groups struct {
 	log        *zap.Logger
 	rebalances prometheus.Counter
 	commits    prometheus.Counter
+
+	expiredOffsets, expiredGroups prometheus.Counter
 }
 
 type leadership struct {
@@ -66,6 +68,8 @@ func NewGroups(options Options) *Groups {
 			MaxSessionTimeout:      options.Config.GroupMaxSessionTimeout,
 			MaxMembers:             options.Config.GroupMaxSize,
 			MaxOffsetMetadataChars: options.Config.OffsetMetadataMaxBytes,
+			OffsetsRetention:       options.Config.OffsetsRetention,
+			RetentionCheckInterval: options.Config.OffsetsRetentionCheckInterval,
 		},
 		memory:   group.NewMemory(options.Config.GroupMembersMaxBytes),
 		arriving: map[int32]leadership{},
@@ -75,6 +79,12 @@ func NewGroups(options Options) *Groups {
 		}),
 		commits: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "tidemark_group_offset_commits_total", Help: "Offset commit requests that were accepted.",
+		}),
+		expiredOffsets: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "tidemark_group_offsets_expired_total", Help: "Committed offsets that were deleted for their age.",
+		}),
+		expiredGroups: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "tidemark_groups_expired_total", Help: "Groups that were deleted for having neither members nor offsets.",
 		}),
 	}
 	c.topics.image.Store(metadata.Empty())
@@ -90,7 +100,8 @@ func NewGroups(options Options) *Groups {
 
 func (c *Groups) newState(s *groupShard) *group.State {
 	return group.NewState(group.Options{
-		Settings: c.settings, Topics: &c.topics, Sink: s, Memory: c.memory, Random: rand.Reader, Rebalanced: c.rebalanced,
+		Settings: c.settings, Topics: &c.topics, Sink: s, Memory: c.memory, Random: rand.Reader,
+		Rebalanced: c.rebalanced, Expired: c.expired,
 	})
 }
 
@@ -106,6 +117,16 @@ func (c *Groups) rebalanced(r group.Rebalance) {
 		}
 	}
 	c.log.Info("group rebalanced", fields...)
+}
+
+func (c *Groups) expired(e group.Expiry) {
+	if e.GroupDeleted {
+		c.expiredGroups.Inc()
+	}
+	if e.Offsets > 0 {
+		c.expiredOffsets.Add(float64(e.Offsets))
+		c.log.Info("offsets expired", zap.String("group", e.Group), zap.Int("offsets", e.Offsets), zap.Bool("group_deleted", e.GroupDeleted))
+	}
 }
 
 func (c *Groups) countGroups() float64 {

@@ -194,12 +194,7 @@ func TestTheTimerEndsAWaitAndEachRebalanceIsOneLine(t *testing.T) {
 		if len(lines) != 2 || lines[1].ContextMap()["cause"] != "a member joined" {
 			t.Errorf("the log has %v", lines)
 		}
-		families, err := h.metrics.Gather()
-		h.want(err, nil)
-		values := map[string]float64{}
-		for _, family := range families {
-			values[family.GetName()] = family.Metric[0].GetCounter().GetValue() + family.Metric[0].GetGauge().GetValue()
-		}
+		values := h.metricValues()
 		if values["tidemark_groups"] != 1 || values["tidemark_group_rebalances_total"] != 2 {
 			t.Errorf("the metrics are %v", values)
 		}
@@ -242,8 +237,10 @@ func TestForeignRecordsAreCountedInOneLine(t *testing.T) {
 		foreign.Add(0, []byte{0, 5, 0, 1, 'g'}, nil)
 		_, err := h.log.AppendInternal(foreign.Batch(), h.log.epoch)
 		h.want(err, nil)
-		h.lead()
-		h.want(h.commit(1), nil)
+		for range 2 {
+			h.lead()
+			h.want(h.commit(1), nil)
+		}
 		if lines := h.lines.All(); len(lines) != 1 || lines[0].ContextMap()["records"] != int64(2) {
 			t.Errorf("the log has %v", lines)
 		}

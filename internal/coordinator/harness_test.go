@@ -24,6 +24,8 @@ const (
 	commitTimeout  = 2 * time.Second
 	sessionTimeout = 10 * time.Second
 	batchLimit     = 16 << 10
+	retention      = 24 * time.Hour
+	checkInterval  = 10 * time.Minute
 )
 
 // memoryLog is a partition whose replication and faults a test controls.
@@ -142,6 +144,7 @@ func newHarness(t testing.TB, codec kafka.Codec) *harness {
 		Config: &config.Node{
 			GroupMaxSessionTimeout: time.Hour, GroupMaxSize: 10, GroupMembersMaxBytes: 1 << 20, OffsetMetadataMaxBytes: 4096,
 			OffsetsCommitTimeout: commitTimeout, OffsetsTopicCodec: codec,
+			OffsetsRetention: retention, OffsetsRetentionCheckInterval: checkInterval,
 		},
 		Codecs: record.NewCodecs(), Log: zap.New(core), Metrics: h.metrics,
 	})
@@ -222,4 +225,14 @@ func (h *harness) wantPhase(want group.Phase) {
 	if got, errs := h.Describe(h.t.Context(), []string{testGroup}); errs[0] != nil || got[0].Phase != want {
 		h.t.Fatalf("the group is %+v (error %v), want %s", got[0], errs[0], want)
 	}
+}
+
+func (h *harness) metricValues() map[string]float64 {
+	families, err := h.metrics.Gather()
+	h.want(err, nil)
+	values := map[string]float64{}
+	for _, family := range families {
+		values[family.GetName()] = family.Metric[0].GetCounter().GetValue() + family.Metric[0].GetGauge().GetValue()
+	}
+	return values
 }

@@ -1,12 +1,9 @@
 package coordinator
 
 import (
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
 const (
@@ -63,15 +60,13 @@ func (s *shard[M, R]) load() error {
 		return s.lifetime.Err()
 	}
 	fresh := s.runtime.newMachine(s)
-	end, skipped, err := s.replay(fresh)
+	replay := replayer{into: fresh, codecs: s.runtime.codecs}
+	end, err := s.log.Replay(s.lifetime, replay.batch)
 	if err != nil {
 		fresh.Close()
 		return err
 	}
-	if skipped > 0 {
-		s.runtime.logger.Warn("coordinator skipped records of kinds that it does not support",
-			zap.Stringer("partition", s.log.Name()), zap.Int("records", skipped))
-	}
+	s.reportLeftOut(&replay)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,27 +81,15 @@ func (s *shard[M, R]) load() error {
 	return nil
 }
 
-func (s *shard[M, R]) replay(into M) (end int64, skipped int, err error) {
-	end, err = s.log.Replay(s.lifetime, func(batch record.Batch) error {
-		if batch.IsTransactional() || batch.IsControl() {
-			// Applying these would take aborted records for committed ones.
-			skipped += int(batch.Count())
-			return nil
-		}
-		var damage error
-		err := s.runtime.codecs.Each(batch, func(r record.Record) bool {
-			understood, err := into.Replay(r.Key, r.Value)
-			if err != nil {
-				damage = fmt.Errorf("record at offset %d: %w", r.Offset, err)
-			} else if !understood {
-				skipped++
-			}
-			return err == nil
+func (s *shard[M, R]) reportLeftOut(replay *replayer) {
+	if replay.skipped > 0 {
+		s.runtime.skipNotice.Do(func() {
+			s.runtime.logger.Warn("coordinator skips the records of kinds of groups that it does not serve, and keeps their offsets",
+				zap.Stringer("first_partition", s.log.Name()), zap.Int("records", replay.skipped))
 		})
-		if err != nil {
-			return err
-		}
-		return damage
-	})
-	return end, skipped, err
+	}
+	if len(replay.staged) > 0 {
+		s.runtime.logger.Warn("coordinator left out the records of transactions that never ended",
+			zap.Stringer("partition", s.log.Name()), zap.Int("transactions", len(replay.staged)))
+	}
 }

@@ -61,6 +61,8 @@ type runtime[M machine, R any] struct {
 	// loadSlots keeps many loads from holding many read buffers at once.
 	loadSlots chan struct{}
 	loaders   sync.WaitGroup
+	// skipNotice keeps every shard, and every load of it, from saying the same.
+	skipNotice sync.Once
 
 	mu     sync.RWMutex
 	shards map[int32]*shard[M, R]

@@ -41,6 +41,10 @@ func (s *State) replayOffset(rawKey, rawValue []byte) error {
 	if rawValue == nil {
 		if g := s.groups[key.Group]; g != nil {
 			g.applyOffset(partition, nil)
+			if len(g.offsets) == 0 && !g.hasRecord {
+				// Compaction leaves no trace of such a group.
+				s.forget(g)
+			}
 		}
 		return nil
 	}
@@ -67,6 +71,9 @@ func (s *State) replayGroup(rawKey, rawValue []byte) error {
 	var value kmsg.GroupMetadataValue
 	if err := value.ReadFrom(rawValue); err != nil {
 		return fmt.Errorf("read group %q: %w", key.Group, err)
+	}
+	if value.Version < firstTimedGroupVersion {
+		value.CurrentStateTimestamp = kafka.NoTimestamp
 	}
 	for i := range value.Members {
 		m := &value.Members[i]
@@ -99,7 +106,7 @@ func (s *State) applyGroup(g *group, value *kmsg.GroupMetadataValue) {
 	for _, m := range g.members {
 		g.refund(m)
 	}
-	if value == nil {
+	if g.hasRecord = value != nil; !g.hasRecord {
 		if len(g.offsets) == 0 {
 			s.forget(g)
 			return

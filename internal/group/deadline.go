@@ -8,10 +8,11 @@ import (
 // NextDeadline gives the time by which Expire must be called; zero means never.
 // It may be early, when the session that it stood for was renewed.
 func (s *State) NextDeadline() time.Time {
+	next := earlier(s.sweepAt, s.checkAt)
 	if len(s.alarms) == 0 {
-		return s.sweepAt
+		return next
 	}
-	return earlier(s.alarms[0].alarm, s.sweepAt)
+	return earlier(s.alarms[0].alarm, next)
 }
 
 // Expire acts on every deadline up to now.
@@ -21,6 +22,9 @@ func (s *State) Expire(now time.Time) {
 	}
 	if reached(s.sweepAt, now) {
 		s.DeleteStaleOffsets(now)
+	}
+	if reached(s.checkAt, now) {
+		s.checkRetention(now)
 	}
 }
 

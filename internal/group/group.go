@@ -37,9 +37,12 @@ type Identity struct {
 type group struct {
 	id     string
 	memory *share
-	// stored is set once the log holds a record that brings this group back.
-	stored  bool
-	offsets map[kafka.TopicPartition]Offset
+	// stored is set once the log has held an offset or a record of this group.
+	stored bool
+	// hasRecord is set while the log holds the group's own record. One that only
+	// commits offsets has none.
+	hasRecord bool
+	offsets   map[kafka.TopicPartition]Offset
 
 	phase        Phase
 	phaseSince   time.Time

@@ -57,6 +57,7 @@ type harness struct {
 	lastTicket uint64
 	replies    map[uint64]Reply
 	rebalances []Rebalance
+	expiries   []Expiry
 }
 
 func newHarness(t failer, adjust ...func(*Settings)) *harness {
@@ -103,13 +104,16 @@ func (h *harness) Answer(ticket uint64, reply Reply) {
 }
 
 // replayed gives a State built from the log, and not started.
-func (h *harness) replayed() *State {
+func (h *harness) replayed() *State { return h.replayedFrom(h.log) }
+
+func (h *harness) replayedFrom(log []record.Record) *State {
 	s := NewState(Options{
 		Settings: h.settings, Topics: h.catalog, Sink: h, Memory: NewMemory(h.memoryLimit),
 		Random:     rand.NewChaCha8([32]byte{byte(h.lastTicket), byte(h.lastTicket >> 8)}),
 		Rebalanced: func(r Rebalance) { h.rebalances = append(h.rebalances, r) },
+		Expired:    func(e Expiry) { h.expiries = append(h.expiries, e) },
 	})
-	for _, r := range h.log {
+	for _, r := range log {
 		key, value := bytes.Clone(r.Key), bytes.Clone(r.Value)
 		if understood, err := s.Replay(key, value); !understood || err != nil {
 			h.t.Fatalf("Replay(%x, %x) = %v, %v", r.Key, r.Value, understood, err)

@@ -23,7 +23,9 @@ const (
 	// expiringOffsetVersion is the only one with an expiry time. It has no topic id.
 	expiringOffsetVersion = 1
 	groupVersion          = 3
-	newestReadableVersion = 4
+	// firstTimedGroupVersion is the first that says when the group entered its phase.
+	firstTimedGroupVersion = 2
+	newestReadableVersion  = 4
 )
 
 const (
@@ -31,8 +33,8 @@ const (
 	keptBufferBytes = 16 << 10
 	// tombstoneBatchBytes is where a batch of tombstones ends, if not sooner.
 	tombstoneBatchBytes = 256 << 10
-	// tombstoneOverhead is more than a tombstone takes besides its group and topic.
-	tombstoneOverhead = 32
+	// tombstoneOverhead is more than a tombstone takes besides its key.
+	tombstoneOverhead = 16
 )
 
 type offsetKey struct {
@@ -71,28 +73,52 @@ func (s *State) addOffset(nowMs int64, groupID string, o *PartitionOffset) {
 	s.batch.Add(nowMs, s.encodeOffsetKey(groupID, o.TopicPartition), s.value)
 }
 
+func (s *State) encodeGroupKey(groupID string) []byte {
+	key := kmsg.GroupMetadataKey{Version: groupRecord, Group: groupID}
+	s.key = key.AppendTo(s.key[:0])
+	return s.key
+}
+
 // storeTombstones deletes offsets, in as many batches as it takes.
 func (s *State) storeTombstones(now time.Time, doomed []offsetKey) error {
+	stored, err := s.writeTombstones(now, len(doomed), func(i int) []byte {
+		return s.encodeOffsetKey(doomed[i].group.id, doomed[i].partition)
+	})
+	for _, key := range doomed[:stored] {
+		key.group.applyOffset(key.partition, nil)
+	}
+	return err
+}
+
+// storeGroupTombstones deletes groups that have neither members nor offsets.
+func (s *State) storeGroupTombstones(now time.Time, doomed []*group) error {
+	stored, err := s.writeTombstones(now, len(doomed), func(i int) []byte { return s.encodeGroupKey(doomed[i].id) })
+	for _, g := range doomed[:stored] {
+		s.applyGroup(g, nil)
+	}
+	return err
+}
+
+// writeTombstones writes a tombstone for each of count keys, in batches that are
+// sure to fit, and gives the number that the Sink took.
+func (s *State) writeTombstones(now time.Time, count int, keyOf func(i int) []byte) (stored int, err error) {
 	safe, _ := s.sink.BatchLimits()
 	limit := min(safe, tombstoneBatchBytes)
-	for len(doomed) > 0 {
-		for _, key := range doomed {
-			size := tombstoneOverhead + len(key.group.id) + len(key.partition.Topic)
-			if s.batch.Count() > 0 && s.batch.Len()+size > limit {
+	for stored < count {
+		next := stored
+		for ; next < count; next++ {
+			key := keyOf(next)
+			if next > stored && s.batch.Len()+tombstoneOverhead+len(key) > limit {
 				break
 			}
-			s.batch.Add(now.UnixMilli(), s.encodeOffsetKey(key.group.id, key.partition), nil)
+			s.batch.Add(now.UnixMilli(), key, nil)
 		}
-		count := s.batch.Count()
 		if err := s.flush(); err != nil {
-			return err
+			return stored, err
 		}
-		for _, key := range doomed[:count] {
-			key.group.applyOffset(key.partition, nil)
-		}
-		doomed = doomed[count:]
+		stored = next
 	}
-	return nil
+	return stored, nil
 }
 
 // snapshot gives the record of the group as it is, for the caller to amend and store.
@@ -119,12 +145,11 @@ func (g *group) snapshot() *kmsg.GroupMetadataValue {
 
 // storeGroup writes a group's record, a tombstone if value is nil, and applies it.
 func (s *State) storeGroup(now time.Time, g *group, value *kmsg.GroupMetadataValue) error {
-	key := kmsg.GroupMetadataKey{Version: groupRecord, Group: g.id}
 	var encoded []byte
 	if value != nil {
 		encoded = value.AppendTo(nil)
 	}
-	s.batch.Add(now.UnixMilli(), key.AppendTo(nil), encoded)
+	s.batch.Add(now.UnixMilli(), s.encodeGroupKey(g.id), encoded)
 	err := s.flush()
 	if errors.Is(err, kafka.MessageTooLarge) {
 		return kafka.MessageTooLarge.Errorf(

@@ -5,7 +5,9 @@
 // records and replies go out through a Sink. Whatever is stored changes only
 // after the Sink has taken its record, and through the function that replay
 // uses, so replaying the records gives the live state. A rebalance under way is
-// not stored: replay gives the group as it was when last stable or empty.
+// not stored: replay gives the group as it was when last stable or empty. What
+// replay gives depends only on the last record of each key, so compaction does
+// not change it.
 package group
 
 import (
@@ -25,6 +27,9 @@ type Settings struct {
 	MaxSessionTimeout      time.Duration
 	MaxMembers             int
 	MaxOffsetMetadataChars int
+	OffsetsRetention       time.Duration
+	// RetentionCheckInterval is how often offsets and groups expire. Zero means never.
+	RetentionCheckInterval time.Duration
 }
 
 // Topics finds the topics that exist. Both methods give nil for any other.
@@ -92,6 +97,7 @@ type Options struct {
 	// Random is the source of member ids.
 	Random     io.Reader
 	Rebalanced func(Rebalance)
+	Expired    func(Expiry)
 }
 
 // State is the groups of one partition. Replay fills it, Start ends the replay,
@@ -103,11 +109,16 @@ type State struct {
 	memory     share
 	random     io.Reader
 	rebalanced func(Rebalance)
+	expired    func(Expiry)
 
 	groups map[string]*group
 	alarms alarms
 	// sweepAt is when to try again to delete the offsets of deleted topics.
 	sweepAt time.Time
+	// checkAt is when the next retention check, or the next step of this one, is due.
+	checkAt time.Time
+	// expiring names the groups that the check under way has yet to deal with.
+	expiring []string
 
 	// invitations holds every *invitation, oldest first.
 	invitations     list.List
@@ -126,6 +137,7 @@ func NewState(options Options) *State {
 		memory:     share{Memory: options.Memory},
 		random:     options.Random,
 		rebalanced: options.Rebalanced,
+		expired:    options.Expired,
 		groups:     map[string]*group{},
 	}
 }
@@ -142,6 +154,8 @@ func (s *State) Start(now time.Time) {
 		}
 	}
 	s.DeleteStaleOffsets(now)
+	// After a long outage, clients get one interval to come back and commit.
+	s.scheduleRetentionCheck(now)
 }
 
 // Close gives back the State's memory. Nothing may be called afterwards.
