@@ -52,6 +52,7 @@ sim: ## Simulate a cluster under faults for each of SEEDS, a number or a range
 
 compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash, flood and cluster tests
 	$(PROCESS_TEST) -tags clients -timeout 60m ./compat -long $(ARGS)
+	$(PROCESS_TEST) ./conformance -slow
 
 compat-short: clients kafka ## Have each client produce, consume, commit and resume
 	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTool|TestInstalled' ./compat $(ARGS)
@@ -60,7 +61,7 @@ soak: ## Keep three nodes under full load for SOAK_TIME, with no election and no
 	$(PROCESS_TEST) -timeout 0 -v -run TestSoak ./compat -soak $(SOAK_TIME) $(ARGS)
 
 conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
-	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance $(ARGS)
+	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance -slow $(ARGS)
 
 bench: kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
 	@go -C test run ./bench $(ARGS)

@@ -11,6 +11,7 @@
 //	go run ./bench                                        # start and one node, in about ten minutes
 //	go run ./bench -suite three-nodes
 //	go run ./bench -suite failover
+//	go run ./bench -suite offsets
 //	go run ./bench -brokers tidemark -workloads small,commits
 package main
 
@@ -86,6 +87,14 @@ func parsePlan(arguments []string) (*plan, error) {
 		return nil, fmt.Errorf("-suite: %q is not one of %v", *suiteName, suites())
 	}
 	p.suite = named[0]
+	given := map[string]bool{}
+	flags.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	if p.suite.rounds > 0 && !given["rounds"] {
+		p.rounds = p.suite.rounds
+	}
+	if p.suite.tidemarkOnly && !given["brokers"] {
+		p.brokers = []cluster.Kind{cluster.Tidemark}
+	}
 	if p.warmUp < 0 {
 		p.warmUp = p.suite.warmUp
 	}

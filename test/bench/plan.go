@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -129,17 +130,21 @@ func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared
 }
 
 func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, nodes []*cluster.Node, number int) (values []float64, err error) {
+	r := &round{nodes: nodes, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale}
 	if w.ownNode {
+		options := nodeOptions(kind)
+		if w.settings != nil {
+			maps.Copy(options.Settings, w.settings(r))
+		}
 		var node *cluster.Node
-		if node, err = cluster.Prepare(nodeOptions(kind)); err != nil {
+		if node, err = cluster.Prepare(options); err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, node.Close()) }()
-		nodes = []*cluster.Node{node}
+		r.nodes = []*cluster.Node{node}
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	r := &round{nodes: nodes, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale}
 	defer r.closeClients()
 	if values, err = w.run(ctx, r); err != nil || w.ownNode {
 		return values, err

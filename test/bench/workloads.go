@@ -17,6 +17,10 @@ type suite struct {
 	warmUp time.Duration
 	// peakMemory is the mean over the shared nodes, after all workloads. The zero value is not reported.
 	peakMemory figure
+	// rounds replaces the usual number of rounds, unless it is 0.
+	rounds int
+	// tidemarkOnly leaves Kafka out, unless -brokers names it.
+	tidemarkOnly bool
 }
 
 func (s suite) String() string { return s.name }
@@ -32,6 +36,7 @@ func suites() []suite {
 			peakMemory: figure{"All of the above, mean of three nodes", "peak resident MB", lower, 8, 12},
 		},
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
+		offsetsSuite(),
 	}
 }
 
@@ -41,6 +46,8 @@ type workload struct {
 	figures []figure
 	// ownNode gives each round a fresh node, which the round itself launches.
 	ownNode bool
+	// settings, if set, gives further settings for that node.
+	settings func(*round) map[string]string
 	// run returns a value for each figure, in their order.
 	run func(context.Context, *round) ([]float64, error)
 }
