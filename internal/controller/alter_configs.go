@@ -167,10 +167,13 @@ func (a alteration) decide(image *metadata.Image) ([]metadata.Record, error) {
 	return configRecords(place, stored, next), nil
 }
 
-// onTopic checks in Kafka's order: the settings, and then that the topic exists.
+// onTopic checks in Kafka's order: the name, the settings, and then that the topic exists.
 func (a alteration) onTopic(image *metadata.Image, kept map[string]string) (place metadata.SetConfig, next map[string]string, err error) {
 	if a.name == "" {
 		return place, nil, kafka.InvalidRequest.Errorf("Name a topic. The defaults of all topics belong to the broker with an empty name.")
+	}
+	if err := kafka.CheckTopicName(a.name); err != nil {
+		return place, nil, err
 	}
 	if next, err = config.AlterTopic(kept, a.changes); err != nil {
 		return place, nil, err

@@ -164,6 +164,10 @@ func (w *world) operate(broker int32) {
 		_ = w.elect(preferredElection)
 	case roll < 17 || w.gentle:
 		w.failOver()
+	case roll < 18 && w.dice.IntN(2) == 0:
+		setting := fmt.Sprint("min.insync.replicas=", 1+w.dice.IntN(3))
+		w.note("the topic has %s", setting)
+		w.must(w.alter(edit(onTopic, subject, setting)))
 	case roll < 18:
 		w.settings.MinInsyncReplicas = 1 + w.dice.IntN(3)
 		w.note("min.insync.replicas is %d", w.settings.MinInsyncReplicas)

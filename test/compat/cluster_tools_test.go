@@ -109,14 +109,14 @@ func TestToolReassignMovesAndCancels(t *testing.T) {
 		return errors.Join(err, started.Error())
 	})
 	o.expect("reassign-partitions --list", `orders-0: replicas: 3,2,1\. adding: 3\. removing: 1\.`)
-	o.expect(move+" --cancel --preserve-throttles", "Successfully cancelled partition reassignment for: orders-0")
+	o.expect(move+" --cancel", "Successfully cancelled partition reassignment for: orders-0")
 	o.expect("reassign-partitions --list", "No partition reassignments found")
 	o.awaitReplicas("orders", []int32{2, 1})
 
 	must(t, "restarting the broker", o.Restart())
 	o.expect(move+" --execute", "Successfully started partition reassignment for orders-0")
 	o.awaitReplicas("orders", []int32{3, 2})
-	o.expect(move+" --verify --preserve-throttles", "Reassignment of partition orders-0 is completed")
+	o.expect(move+" --verify", "Reassignment of partition orders-0 is completed")
 	o.awaitIdenticalLogs()
 	o.expectOrders()
 	o.eventually("the removed replica's files to go", func() error {
@@ -142,7 +142,7 @@ func TestToolReassignReplicatesTheOffsetsTopic(t *testing.T) {
 	raise := o.reassignment(topic, replicas...)
 	o.expect(raise+" --execute", "Successfully started")
 	o.awaitReplicas(topic, replicas...)
-	o.expect(raise+" --verify --preserve-throttles", topic+"-0 is completed", topic+"-1 is completed", topic+"-2 is completed")
+	o.expect(raise+" --verify", topic+"-0 is completed", topic+"-1 is completed", topic+"-2 is completed")
 	o.awaitIdenticalLogs()
 
 	must(t, "wiping what was the only replica", o.Node(coordinator.NodeID).Wipe())

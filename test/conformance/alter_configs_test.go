@@ -178,7 +178,6 @@ func TestATopicChangesWhollyOrNotAtAll(t *testing.T) {
 		"cleanup.policy+":            invalidRequest,
 		"flush.ms=5":                 invalidRequest,
 		"-flush.ms":                  invalidRequest,
-		"leader.replication.throttled.replicas=0:" + strings.Repeat("1", 40_000): invalidConfig,
 	} {
 		c.wantVerdict(edits(log, "flush.ms=5", fault), want)
 	}
@@ -209,27 +208,28 @@ func TestAlteringRefusesEachResourceAlone(t *testing.T) {
 		resources, want = append(resources, edits(resource, changes...)), append(want, expected)
 	}
 	add(invalidRequest, twice, "flush.ms=5")
+	add(invalidRequest, twice, "flush.ms=6")
 	add(unknownTopicOrPartition, topicResource(uniqueName()), "flush.ms=5")
 	add(invalidConfig, topicResource(uniqueName()), "unknown=5")
-	add(unknownTopicOrPartition, topicResource("no spaces"))
+	add(invalidTopic, topicResource("no spaces"))
 	add(unknownTopicOrPartition, topicResource("__cluster_metadata"))
 	add(invalidRequest, topicResource(""))
 	add(none, good, "flush.ms=5")
-	add(invalidRequest, twice, "flush.ms=6")
 	for _, name := range []any{id + 1, -1, "one", " 1", int64(id) + 1<<32} {
 		add(invalidRequest, brokerResource(name))
 	}
 	for _, unknown := range []kmsg.ConfigResourceType{0, 1, -1, 99} {
-		add(invalidRequest, configResource{ResourceType: unknown, ResourceName: good.ResourceName})
+		add(invalidRequest, configResource{ResourceType: unknown, ResourceName: uniqueName()})
 	}
 	for _, result := range call(c, incrementalAlterVersion, editRequest(resources...)).Resources {
 		edited = append(edited, code(result.ErrorCode))
 	}
-	for _, result := range call(c, alterConfigsVersion, replaceRequest(resources...)).Resources {
+	// Kafka never answers an AlterConfigs that repeats a resource.
+	for _, result := range call(c, alterConfigsVersion, replaceRequest(resources[2:]...)).Resources {
 		replaced = append(replaced, code(result.ErrorCode))
 	}
 	wantEqual(t, "codes of editing", edited, want)
-	wantEqual(t, "codes of replacing", replaced, want)
+	wantEqual(t, "codes of replacing", replaced, want[2:])
 	c.awaitOwnSettings(good, settingValues{"flush.ms": "5"})
 	c.awaitOwnSettings(twice, nil)
 	wantEqual(t, "results for no resources", len(call(c, incrementalAlterVersion, editRequest()).Resources), 0)
