@@ -24,10 +24,7 @@ func (c *Codecs) Compress(b Batch, codec kafka.Codec) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules := Rules{
-		Codec: codec, GzipLevel: defaultGzipLevel, LZ4Level: defaultLZ4Level, ZstdLevel: defaultZstdLevel,
-		MaxBatchBytes: math.MaxInt32,
-	}
+	rules := atDefaultLevel(codec)
 	if !rules.recompresses(b) {
 		return b, nil
 	}
@@ -38,6 +35,13 @@ func (c *Codecs) Compress(b Batch, codec kafka.Codec) (Batch, error) {
 	defer p.release()
 	b, err = c.recompress(&p, &rules)
 	return b, withCode(kafka.CorruptMessage, err)
+}
+
+func atDefaultLevel(codec kafka.Codec) Rules {
+	return Rules{
+		Codec: codec, GzipLevel: defaultGzipLevel, LZ4Level: defaultLZ4Level, ZstdLevel: defaultZstdLevel,
+		MaxBatchBytes: math.MaxInt32,
+	}
 }
 
 // recompress copies a batch into the rules' codec. The records' bytes pass
@@ -51,7 +55,7 @@ func (c *Codecs) recompress(p *payload, rules *Rules) (Batch, error) {
 	if rules.Codec == kafka.Uncompressed {
 		err = p.copyTo(out)
 	} else {
-		err = c.deflate(out, p, rules.Codec, rules.level())
+		err = c.deflate(out, p.copyTo, rules.Codec, rules.level())
 	}
 	if err != nil {
 		return nil, err
@@ -61,7 +65,8 @@ func (c *Codecs) recompress(p *payload, rules *Rules) (Batch, error) {
 	return out.batch, nil
 }
 
-func (c *Codecs) deflate(out io.Writer, p *payload, codec kafka.Codec, level int) error {
+// deflate compresses into out whatever fill writes.
+func (c *Codecs) deflate(out io.Writer, fill func(io.Writer) error, codec kafka.Codec, level int) error {
 	lender := &c.deflaters
 	if codec == kafka.Zstd && isHeavyZstdLevel(level) {
 		lender = &c.heavyDeflaters
@@ -77,7 +82,7 @@ func (c *Codecs) deflate(out io.Writer, p *payload, codec kafka.Codec, level int
 	}
 	w.Reset(out)
 	defer w.Reset(io.Discard)
-	if err := p.copyTo(w); err != nil {
+	if err := fill(w); err != nil {
 		return err
 	}
 	return w.Close()
