@@ -15,7 +15,7 @@ var rows = [][]string{
 	{"record", "wire", "config"},
 	{"metadata", "producer", "isr"},
 	{"commitlog", "raftlog", "controller", "group", "peer", "server"},
-	{"adopt", "logdir", "quorum"},
+	{"adopt", "logdir", "cleaner", "quorum"},
 	{"partition", "membership"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker"},

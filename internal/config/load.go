@@ -206,6 +206,8 @@ func (n *Node) readPlainFields() {
 	n.LogStartCheckpointInterval = n.duration("log.flush.start.offset.checkpoint.interval.ms")
 	n.HighWatermarkCheckpointInterval = n.duration("replica.high.watermark.checkpoint.interval.ms")
 
+	n.Cleaner = n.readCleaner()
+
 	n.GroupInitialRebalanceDelay = n.duration("group.initial.rebalance.delay.ms")
 	n.GroupMinSessionTimeout = n.duration("group.min.session.timeout.ms")
 	n.GroupMaxSessionTimeout = n.duration("group.max.session.timeout.ms")

@@ -75,6 +75,8 @@ type Node struct {
 	LogStartCheckpointInterval      time.Duration // log.flush.start.offset.checkpoint.interval.ms
 	HighWatermarkCheckpointInterval time.Duration // replica.high.watermark.checkpoint.interval.ms
 
+	Cleaner Cleaner // log.cleaner.*
+
 	GroupInitialRebalanceDelay time.Duration // group.initial.rebalance.delay.ms
 	GroupMinSessionTimeout     time.Duration // group.min.session.timeout.ms
 	GroupMaxSessionTimeout     time.Duration // group.max.session.timeout.ms

@@ -78,23 +78,10 @@ func logSettings() []*setting {
 				means("With compact, records without a key are refused."),
 		),
 		noEffect(
-			double("log.cleaner.io.buffer.load.factor", "0.9").dynamic(),
-			integer("log.cleaner.io.buffer.size", "524288").atLeast(0).dynamic(),
-			integer("log.cleaner.threads", "1").atLeast(0).dynamic(),
 			long("log.dir.failure.timeout.ms", "30000").atLeast(1),
 			long("log.initial.task.delay.ms", "30000").atLeast(0).internal(),
 			boolean("log.preallocate", "false").dynamic(),
 			integer("num.recovery.threads.per.data.dir", "2").atLeast(1).dynamic(),
-		),
-		notBuilt("compaction",
-			long("log.cleaner.backoff.ms", "15000").atLeast(0).dynamic(),
-			long("log.cleaner.dedupe.buffer.size", "134217728").dynamic(),
-			long("log.cleaner.delete.retention.ms", "86400000").atLeast(0).dynamic(),
-			boolean("log.cleaner.enable", "true"),
-			double("log.cleaner.io.max.bytes.per.second", "1.7976931348623157E308").dynamic(),
-			long("log.cleaner.max.compaction.lag.ms", maxLong).atLeast(1).dynamic(),
-			double("log.cleaner.min.cleanable.ratio", "0.5").between(0, 1).dynamic(),
-			long("log.cleaner.min.compaction.lag.ms", "0").atLeast(0).dynamic(),
 		),
 		notBuilt("expiry of idle producers",
 			integer("producer.id.expiration.check.interval.ms", "600000").atLeast(1).internal(),
@@ -103,6 +90,33 @@ func logSettings() []*setting {
 		unsupported("cordoned directories",
 			list("cordoned.log.dirs", "").dynamic(),
 		),
+	)
+}
+
+func compactionSettings() []*setting {
+	return honoured(
+		boolean("log.cleaner.enable", "true").
+			means("With false nothing is compacted, and __consumer_offsets grows without end."),
+		integer("log.cleaner.threads", "1").atLeast(0).dynamic().
+			means("How many partitions are compacted at once, up to 64."),
+		long("log.cleaner.backoff.ms", "15000").atLeast(0).dynamic().
+			means("How long an idle cleaner waits before it looks for work again."),
+		long("log.cleaner.dedupe.buffer.size", "134217728").dynamic().
+			means("The most memory for maps of keys, shared among the threads. It is taken as needed, in slots of 20 bytes. 0 or less stands for the default."),
+		double("log.cleaner.io.buffer.load.factor", "0.9").dynamic().
+			means("The share of those slots that may hold keys, up to 0.95."),
+		integer("log.cleaner.io.buffer.size", "524288").atLeast(0).dynamic().
+			means("The memory for reading segments, shared among the threads, from 4 KiB to 16 MiB each. A larger batch is still read whole."),
+		double("log.cleaner.io.max.bytes.per.second", "1.7976931348623157E308").dynamic().
+			means("The limit on compaction's reads and writes together."),
+		double("log.cleaner.min.cleanable.ratio", "0.5").between(0, 1).dynamic().
+			means("A partition is compacted once more than this share of it has never been."),
+		long("log.cleaner.min.compaction.lag.ms", "0").atLeast(0).dynamic().
+			means("A segment is not compacted while it has a record younger than this."),
+		long("log.cleaner.max.compaction.lag.ms", maxLong).atLeast(1).dynamic().
+			means("A record this old makes its partition due for compaction, and the next write rolls its segment."),
+		long("log.cleaner.delete.retention.ms", "86400000").atLeast(0).dynamic().
+			means("How long a tombstone stays after its first compaction."),
 	)
 }
 

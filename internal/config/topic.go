@@ -11,7 +11,7 @@ import (
 // Times stay in milliseconds, as "never" is the largest int64.
 type Topic struct {
 	SegmentBytes       int   // segment.bytes, or internal.segment.bytes
-	SegmentMs          int64 // segment.ms
+	SegmentMs          int64 // segment.ms, or a compacted topic's max.compaction.lag.ms if that is less
 	SegmentJitterMs    int64 // segment.jitter.ms
 	SegmentIndexBytes  int   // segment.index.bytes
 	IndexIntervalBytes int   // index.interval.bytes
@@ -25,6 +25,11 @@ type Topic struct {
 	GzipLevel int         // compression.gzip.level
 	LZ4Level  int         // compression.lz4.level
 	ZstdLevel int         // compression.zstd.level
+
+	MinCompactionLagMs int64   // min.compaction.lag.ms
+	MaxCompactionLagMs int64   // max.compaction.lag.ms
+	DeleteRetentionMs  int64   // delete.retention.ms
+	MinDirtyRatio      float64 // min.cleanable.dirty.ratio
 
 	TimestampType        kafka.TimestampType // message.timestamp.type
 	TimestampBeforeMaxMs int64               // message.timestamp.before.max.ms
@@ -55,6 +60,10 @@ func (n *Node) ResolveTopic(layers Layers) Topic {
 		GzipLevel:                   int(number("compression.gzip.level")),
 		LZ4Level:                    int(number("compression.lz4.level")),
 		ZstdLevel:                   int(number("compression.zstd.level")),
+		MinCompactionLagMs:          number("min.compaction.lag.ms"),
+		MaxCompactionLagMs:          number("max.compaction.lag.ms"),
+		DeleteRetentionMs:           number("delete.retention.ms"),
+		MinDirtyRatio:               fraction(value("min.cleanable.dirty.ratio")),
 		TimestampBeforeMaxMs:        number("message.timestamp.before.max.ms"),
 		TimestampAfterMaxMs:         number("message.timestamp.after.max.ms"),
 		Compact:                     slices.Contains(splitList(value("cleanup.policy")), "compact"),
@@ -63,6 +72,10 @@ func (n *Node) ResolveTopic(layers Layers) Topic {
 	}
 	if value("message.timestamp.type") == "LogAppendTime" {
 		t.TimestampType = kafka.LogAppendTime
+	}
+	if t.Compact {
+		// The active segment is never cleaned, so it must roll in time.
+		t.SegmentMs = min(t.SegmentMs, t.MaxCompactionLagMs)
 	}
 	if small := value("internal.segment.bytes"); small != none {
 		t.SegmentBytes = int(wholeNumber(small))

@@ -1,0 +1,218 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
+	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/record"
+)
+
+const minBufferBytes, maxBufferBytes = 4 << 10, 16 << 20
+
+// errEnough ends a scan early.
+var errEnough = errors.New("the scan has found what it was for")
+
+// cleaning compacts one log once. It maps the keys of the dirty records, and
+// then rewrites the segments without the records that the map shows replaced.
+//
+// Segments are swapped oldest first, and the log is marked as cleaned last. So
+// wherever it stops, only replaced records are gone, and the next cleaning
+// maps the same keys again.
+type cleaning struct {
+	backlog
+	log      *commitlog.Log
+	keys     *keyMap
+	buffer   []byte // for reading
+	codecs   *record.Codecs
+	thinner  *record.Thinner
+	throttle *throttle
+	metrics  *metrics
+
+	// end is the offset below which the dirty records are mapped: until, unless the map filled.
+	end int64
+	// tombstonesGoBelow bounds the tombstones that have no older value left to delete, on any replica.
+	tombstonesGoBelow int64
+	nowMs             int64
+
+	bytesBefore, bytesAfter int64
+}
+
+func newCleaning(b backlog, settings config.Cleaner, codecs *record.Codecs, throttle *throttle, metrics *metrics) *cleaning {
+	bufferBytes := min(int64(settings.IOBufferBytes/settings.Threads), b.bytes, maxBufferBytes)
+	return &cleaning{
+		buffer:  make([]byte, max(bufferBytes, minBufferBytes)),
+		backlog: b, log: b.Log.Log, codecs: codecs, thinner: codecs.NewThinner(), throttle: throttle, metrics: metrics,
+		keys: newKeyMap(settings.DedupeBufferBytes/int64(settings.Threads), settings.LoadFactor, metrics.mapBytes),
+		end:  b.until, tombstonesGoBelow: min(b.from, b.CleanedByAll),
+	}
+}
+
+func (c *cleaning) run(ctx context.Context) error {
+	if err := c.mapKeys(ctx); err != nil {
+		return err
+	}
+	// Otherwise a power loss could take a new value after the old one was removed for it.
+	if err := c.log.Sync(c.end); err != nil {
+		return err
+	}
+	for _, g := range c.groups() {
+		c.nowMs = time.Now().UnixMilli()
+		if err := c.cleanGroup(ctx, g); err != nil {
+			return err
+		}
+	}
+	c.log.SetCleanedTo(c.end, c.since)
+	return nil
+}
+
+func (c *cleaning) mapKeys(ctx context.Context) error {
+	put := func(r record.Keyed) bool {
+		if r.Offset >= c.from && r.Key != nil && !c.keys.put(r.Key, r.Offset) {
+			c.end = r.Offset
+		}
+		return c.end == c.until
+	}
+	return c.scan(ctx, c.from, c.until, func(b record.Batch) error {
+		if b.IsTransactional() || b.IsControl() {
+			return nil
+		}
+		if err := c.codecs.EachKey(b, put); err != nil || c.end == c.until {
+			return err
+		}
+		return errEnough
+	})
+}
+
+// group is a run of segments that become one.
+type group struct {
+	from, until int64
+	segments    int
+	bytes       int64
+}
+
+// groups joins neighbours that are sure to fit in one segment. What this
+// cleaning makes small is joined by the next.
+func (c *cleaning) groups() (groups []group) {
+	for _, s := range c.segments {
+		if s.Base >= c.end {
+			break
+		}
+		if len(groups) > 0 {
+			// An index counts offsets from the segment's base, in 31 bits.
+			if g := &groups[len(groups)-1]; g.bytes+s.Bytes <= int64(c.Policy.SegmentBytes) && s.Next-g.from <= math.MaxInt32 {
+				g.until, g.segments, g.bytes = s.Next, g.segments+1, g.bytes+s.Bytes
+				continue
+			}
+		}
+		groups = append(groups, group{from: s.Base, until: s.Next, segments: 1, bytes: s.Bytes})
+	}
+	return groups
+}
+
+func (c *cleaning) cleanGroup(ctx context.Context, g group) error {
+	c.bytesBefore += g.bytes
+	if g.segments > 1 {
+		return c.rewrite(ctx, g, g.from)
+	}
+	// Where most keys are written once, most segments can stay as they are.
+	firstChange := g.until
+	err := c.scan(ctx, g.from, g.until, func(b record.Batch) error {
+		cleaned, err := c.cleanBatch(b)
+		if err != nil || len(cleaned) > 0 && &cleaned[0] == &b[0] {
+			return err
+		}
+		firstChange = b.BaseOffset()
+		return errEnough
+	})
+	if err != nil || firstChange == g.until {
+		c.bytesAfter += g.bytes
+		return err
+	}
+	return c.rewrite(ctx, g, firstChange)
+}
+
+// rewrite replaces the group's segments. Batches below firstChange are only copied.
+func (c *cleaning) rewrite(ctx context.Context, g group, firstChange int64) error {
+	w, err := c.log.Rewrite(g.from, g.until, c.since)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	err = c.scan(ctx, g.from, g.until, func(b record.Batch) (err error) {
+		if b.BaseOffset() >= firstChange {
+			if b, err = c.cleanBatch(b); err != nil || b == nil {
+				return err
+			}
+		}
+		if err := w.Append(b); err != nil {
+			return err
+		}
+		c.bytesAfter += int64(len(b))
+		c.metrics.writtenBytes.Add(float64(len(b)))
+		return c.throttle.spend(ctx, len(b))
+	})
+	if err != nil {
+		return err
+	}
+	return w.Commit()
+}
+
+// cleanBatch returns what stays of b: b itself if that is all of it, and nil if nothing.
+func (c *cleaning) cleanBatch(b record.Batch) (record.Batch, error) {
+	if b.IsTransactional() {
+		// It may hold a value that a later tombstone deletes.
+		c.tombstonesGoBelow = min(c.tombstonesGoBelow, b.BaseOffset())
+	}
+	if b.IsTransactional() || b.IsControl() || b.BaseOffset() >= c.end {
+		return b, nil
+	}
+	horizonMs, hasHorizon := b.DeleteHorizon()
+	isExpired := hasHorizon && c.nowMs >= horizonMs
+	// A batch has one clock for all its tombstones, so it starts when the last is cleaned.
+	newHorizonMs := int64(record.NoDeleteHorizon)
+	if b.NextOffset() <= c.end {
+		newHorizonMs = c.nowMs + min(c.Policy.DeleteRetentionMs, math.MaxInt64-c.nowMs)
+	}
+	thinned, err := c.thinner.Thin(b, newHorizonMs, func(r record.Keyed) bool {
+		switch {
+		case r.Offset >= c.end || r.HasHugeKey:
+			return true
+		case r.Key == nil: // from before the topic was compacted
+			return false
+		case r.IsTombstone && isExpired && r.Offset < c.tombstonesGoBelow:
+			return false
+		}
+		return !c.keys.hasNewer(r.Key, r.Offset)
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A bare header carries a producer's sequence, or takes consumers to the end of what was cleaned.
+	if thinned.Count() == 0 && b.NextOffset() < c.end && !c.log.IsProducersLast(b) {
+		return nil, nil
+	}
+	return thinned, nil
+}
+
+// scan reads batches at the throttle's pace, until visit returns errEnough.
+func (c *cleaning) scan(ctx context.Context, from, until int64, visit func(record.Batch) error) error {
+	err := c.log.ScanWith(ctx, c.buffer, from, until, func(b record.Batch) error {
+		c.metrics.readBytes.Add(float64(len(b)))
+		if err := c.throttle.spend(ctx, len(b)); err != nil {
+			return err
+		}
+		if err := contain(func() error { return visit(b) }); err != nil {
+			return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), err)
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
