@@ -66,6 +66,7 @@ func routes() []route {
 		{kmsg.Fetch, 4, 18, clients, polling, (*API).fetch},
 		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets)},
 		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch)},
+		{kmsg.DeleteRecords, 0, 2, clients, listing, mayWait((*API).deleteRecords)},
 		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID)},
 
 		{kmsg.FindCoordinator, 0, 6, clients, names, mayWait((*API).findCoordinator)},

@@ -143,8 +143,8 @@ func (p *coordinatorPair) replicate() {
 	defer section.Release()
 	batches, err := section.AppendTo(nil)
 	p.want(err, nil)
-	p.want(replica.Extend(batches, view.HighWatermark(), 0), nil)
-	p.replicaOn(leader).Reached(who, &view, end)
+	p.want(replica.Extend(batches, partition.Marks{HighWatermark: view.HighWatermark()}), nil)
+	p.replicaOn(leader).Reached(who, &view, partition.Progress{End: end.Offset, Position: end})
 }
 
 // held starts a request, and checks that it waits.

@@ -80,6 +80,7 @@ func Start(options Options) *Cleaner {
 	c := &Cleaner{options: options, stop: stop}
 	compactions := newScheduler(options)
 	c.running.Go(func() { compactions.run(ctx) })
+	c.running.Go(func() { c.retain(ctx) })
 	return c
 }
 

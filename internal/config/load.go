@@ -208,6 +208,10 @@ func (n *Node) readPlainFields() {
 
 	n.Cleaner = n.readCleaner()
 
+	n.RetentionCheckInterval = n.duration("log.retention.check.interval.ms")
+	n.ProducerExpiration = n.duration("producer.id.expiration.ms")
+	n.ProducerExpirationCheckInterval = n.duration("producer.id.expiration.check.interval.ms")
+
 	n.GroupInitialRebalanceDelay = n.duration("group.initial.rebalance.delay.ms")
 	n.GroupMinSessionTimeout = n.duration("group.min.session.timeout.ms")
 	n.GroupMaxSessionTimeout = n.duration("group.max.session.timeout.ms")

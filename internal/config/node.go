@@ -77,6 +77,10 @@ type Node struct {
 
 	Cleaner Cleaner // log.cleaner.*
 
+	RetentionCheckInterval          time.Duration // log.retention.check.interval.ms
+	ProducerExpiration              time.Duration // producer.id.expiration.ms
+	ProducerExpirationCheckInterval time.Duration // producer.id.expiration.check.interval.ms
+
 	GroupInitialRebalanceDelay time.Duration // group.initial.rebalance.delay.ms
 	GroupMinSessionTimeout     time.Duration // group.min.session.timeout.ms
 	GroupMaxSessionTimeout     time.Duration // group.max.session.timeout.ms

@@ -15,7 +15,7 @@ import (
 
 // The tables are built once and never changed.
 var (
-	brokerTable = newTable(nodeSettings(), networkSettings(), logSettings(), compactionSettings(), tieredStorageSettings(),
+	brokerTable = newTable(nodeSettings(), networkSettings(), logSettings(), retentionSettings(), compactionSettings(), tieredStorageSettings(),
 		quorumSettings(), replicationSettings(), groupSettings(), transactionSettings(),
 		shareGroupSettings(), streamsGroupSettings(), securitySettings(), quotaSettings())
 	topicTable = newTable(topicSettings())

@@ -65,27 +65,12 @@ func logSettings() []*setting {
 			long("log.message.timestamp.after.max.ms", "3600000").atLeast(0).dynamic().
 				means("How far in the future a producer's timestamp may lie."),
 		),
-		notBuilt("retention",
-			long("log.retention.ms", none).nonZero().inUnitsOf(1).orElse("log.retention.minutes").dynamic(),
-			integer("log.retention.minutes", none).nonZero().inUnitsOf(minuteMs).orElse("log.retention.hours"),
-			integer("log.retention.hours", "168").nonZero().inUnitsOf(hourMs),
-			long("log.retention.bytes", "-1").dynamic(),
-			long("log.retention.check.interval.ms", "300000").atLeast(1),
-			long("log.segment.delete.delay.ms", "60000").atLeast(0).dynamic(),
-		),
-		notBuilt("retention and compaction",
-			list("log.cleanup.policy", "delete").oneOf("compact", "delete").dynamic().
-				means("With compact, records without a key are refused."),
-		),
 		noEffect(
 			long("log.dir.failure.timeout.ms", "30000").atLeast(1),
 			long("log.initial.task.delay.ms", "30000").atLeast(0).internal(),
+			long("log.segment.delete.delay.ms", "60000").atLeast(0).dynamic(),
 			boolean("log.preallocate", "false").dynamic(),
 			integer("num.recovery.threads.per.data.dir", "2").atLeast(1).dynamic(),
-		),
-		notBuilt("expiry of idle producers",
-			integer("producer.id.expiration.check.interval.ms", "600000").atLeast(1).internal(),
-			integer("producer.id.expiration.ms", "86400000").atLeast(1).dynamic(),
 		),
 		unsupported("cordoned directories",
 			list("cordoned.log.dirs", "").dynamic(),
@@ -117,6 +102,27 @@ func compactionSettings() []*setting {
 			means("A record this old makes its partition due for compaction, and the next write rolls its segment."),
 		long("log.cleaner.delete.retention.ms", "86400000").atLeast(0).dynamic().
 			means("How long a tombstone stays after its first compaction."),
+	)
+}
+
+func retentionSettings() []*setting {
+	return honoured(
+		list("log.cleanup.policy", "delete").oneOf("compact", "delete").dynamic().
+			means("With delete, old segments go. With compact, each key's older records go, and records without a key are refused."),
+		long("log.retention.ms", none).nonZero().inUnitsOf(1).orElse("log.retention.minutes").dynamic().
+			means("A segment is deleted once its newest record is this old. -1 means never."),
+		integer("log.retention.minutes", none).nonZero().inUnitsOf(minuteMs).orElse("log.retention.hours").
+			means("Used when log.retention.ms is unset."),
+		integer("log.retention.hours", "168").nonZero().inUnitsOf(hourMs).
+			means("Used when log.retention.minutes is unset too."),
+		long("log.retention.bytes", "-1").dynamic().
+			means("A partition's oldest segment is deleted if the rest still reach this size. -1 means never."),
+		long("log.retention.check.interval.ms", "300000").atLeast(1).
+			means("How often old segments are deleted. The first time is within 30 s of the start."),
+		integer("producer.id.expiration.check.interval.ms", "600000").atLeast(1).internal().
+			means("How often idle producers are forgotten."),
+		integer("producer.id.expiration.ms", "86400000").atLeast(1).dynamic().
+			means("A partition forgets an idempotent producer whose last batch is this old."),
 	)
 }
 

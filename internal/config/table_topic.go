@@ -43,9 +43,8 @@ func topicSettings() []*setting {
 		honoured(
 			integer("internal.segment.bytes", none).atLeast(1).internal().
 				means("Replaces segment.bytes, without its lower limit. Meant for tests."),
-		),
-		notBuilt("retention",
-			long("retention.ms", none).atLeast(-1).orElse("log.retention.ms"),
+			long("retention.ms", none).atLeast(-1).orElse("log.retention.ms").
+				means("A segment is deleted once its newest record is this old. -1 means never."),
 		),
 		notBuilt("replication throttles",
 			list("follower.replication.throttled.replicas", "").shaped(isReplicaList, throttled),

@@ -31,6 +31,10 @@ type Topic struct {
 	DeleteRetentionMs  int64   // delete.retention.ms
 	MinDirtyRatio      float64 // min.cleanable.dirty.ratio
 
+	Delete         bool  // cleanup.policy holds "delete"
+	RetentionMs    int64 // retention.ms
+	RetentionBytes int64 // retention.bytes
+
 	TimestampType        kafka.TimestampType // message.timestamp.type
 	TimestampBeforeMaxMs int64               // message.timestamp.before.max.ms
 	TimestampAfterMaxMs  int64               // message.timestamp.after.max.ms
@@ -67,6 +71,9 @@ func (n *Node) ResolveTopic(layers Layers) Topic {
 		TimestampBeforeMaxMs:        number("message.timestamp.before.max.ms"),
 		TimestampAfterMaxMs:         number("message.timestamp.after.max.ms"),
 		Compact:                     slices.Contains(splitList(value("cleanup.policy")), "compact"),
+		Delete:                      slices.Contains(splitList(value("cleanup.policy")), "delete"),
+		RetentionMs:                 number("retention.ms"),
+		RetentionBytes:              number("retention.bytes"),
 		MinInsyncReplicas:           int(number("min.insync.replicas")),
 		UncleanElections:            n.topicValue(topicTable["unclean.leader.election.enable"], layers) == "true",
 	}

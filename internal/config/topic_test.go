@@ -15,6 +15,7 @@ func TestResolveTopic(t *testing.T) {
 		SegmentBytes: 1 << 30, SegmentMs: 168 * hourMs, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
 		FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64, MaxMessageBytes: 1048588, MaxDecompressedMessageBytes: 2147483639,
 		MaxCompactionLagMs: math.MaxInt64, DeleteRetentionMs: 24 * hourMs, MinDirtyRatio: 0.5,
+		Delete: true, RetentionMs: 168 * hourMs, RetentionBytes: -1,
 		Codec: kafka.ProducerCodec, GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: hourMs, MinInsyncReplicas: 1,
 	}

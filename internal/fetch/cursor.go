@@ -26,6 +26,8 @@ type cursor struct {
 	maxBytes         int
 	leaderEpoch      int32
 	lastFetchedEpoch int32
+	// What a follower said of its own log.
+	start, cleanedTo int64
 
 	turn      uint64
 	active    bool
@@ -39,6 +41,7 @@ type cursor struct {
 	told              bool
 	toldHighWatermark int64
 	toldStartOffset   int64
+	toldCleanedByAll  int64
 
 	// partition is nil until found, and watched while the session is open.
 	partition *partition.Partition
@@ -102,7 +105,8 @@ func (c *cursor) look() (sighting, error) {
 		// Only the leader can tell a consumer that its position is wrong.
 		return sighting{}, kafka.NotLeaderOrFollower
 	case c.session.isFollower() && err == nil && !seen.diverged:
-		seen.unproven = !c.partition.Reached(c.session.follower, &seen.view, seen.from)
+		progress := partition.Progress{Start: c.start, End: c.offset, CleanedTo: c.cleanedTo, Position: seen.from}
+		seen.unproven = !c.partition.Reached(c.session.follower, &seen.view, progress)
 	}
 	return seen, err
 }

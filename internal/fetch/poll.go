@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
@@ -63,7 +64,7 @@ func (p *Poll) Ready() bool {
 		if err != nil || seen.diverged || p.redirect(c) != kafka.NoNode {
 			return true
 		}
-		if p.session.isFollower() && p.sessionID != 0 && (!c.told || c.toldHighWatermark != seen.view.HighWatermark()) {
+		if p.session.isFollower() && p.sessionID != 0 && !c.knowsMarks(&seen.view) {
 			p.session.hurry()
 		}
 		available := seen.view.Available(seen.from)
@@ -125,6 +126,7 @@ func (p *Poll) Collect() *wire.FetchResponse {
 		}
 		if c.isNews(&result) {
 			c.told, c.toldHighWatermark, c.toldStartOffset = true, result.HighWatermark, result.LogStartOffset
+			c.toldCleanedByAll = result.CleanedByAll
 			response.Partitions = append(response.Partitions, result)
 		}
 	}
@@ -134,7 +136,12 @@ func (p *Poll) Collect() *wire.FetchResponse {
 
 func (c *cursor) isNews(result *wire.FetchPartition) bool {
 	return !c.told || result.ErrorCode != 0 || result.Records.Length > 0 || result.DivergingEpoch != kafka.NoEpoch ||
-		result.PreferredReplica != kafka.NoNode || result.HighWatermark != c.toldHighWatermark || result.LogStartOffset != c.toldStartOffset
+		result.PreferredReplica != kafka.NoNode || result.HighWatermark != c.toldHighWatermark || result.LogStartOffset != c.toldStartOffset ||
+		result.CleanedByAll != c.toldCleanedByAll
+}
+
+func (c *cursor) knowsMarks(view *partition.View) bool {
+	return c.told && c.toldHighWatermark == view.HighWatermark() && c.toldStartOffset == view.StartOffset() && c.toldCleanedByAll == view.CleanedByAll()
 }
 
 // read answers for one partition. It is idle if there is nothing more to say
@@ -158,7 +165,7 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 	}
 	// With no transaction ever open, every record below the high watermark is stable.
 	result.HighWatermark, result.LastStableOffset = seen.view.HighWatermark(), seen.view.HighWatermark()
-	result.LogStartOffset = seen.view.StartOffset()
+	result.LogStartOffset, result.CleanedByAll = seen.view.StartOffset(), seen.view.CleanedByAll()
 	if seen.diverged {
 		result.DivergingEpoch, result.DivergingEnd = seen.divergingEpoch, seen.divergingEnd
 		return result, false

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 // markDelay is how long news of the high watermark waits for records to travel
@@ -58,6 +59,9 @@ func (s *session) update(request *kmsg.FetchRequest) (bytes int) {
 			c.maxBytes = int(max(wanted.PartitionMaxBytes, 0))
 			c.leaderEpoch = max(wanted.CurrentLeaderEpoch, kafka.NoEpoch)
 			c.lastFetchedEpoch = wanted.LastFetchedEpoch
+			if s.isFollower() {
+				c.start, c.cleanedTo = max(wanted.LogStartOffset, 0), wire.Cleaned(&wanted.UnknownTags)
+			}
 			s.activate(c)
 		}
 	}

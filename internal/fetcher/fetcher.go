@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 const (
@@ -35,8 +36,9 @@ type fetcher struct {
 // replica is one partition's place in a fetcher.
 type replica struct {
 	partition.Copy
-	// lastEpoch is that of the log's last batch, as the leader was told.
+	// lastEpoch, which is that of the log's last batch, and front are as the leader was told.
 	lastEpoch int32
+	front     partition.Front
 	failures  int
 	restUntil time.Time
 }
@@ -99,6 +101,7 @@ func (f *fetcher) introduce(ctx context.Context) error {
 
 // fetch makes one round trip. An error is the connection's or the session's.
 func (f *fetcher) fetch(ctx context.Context) error {
+	f.session.noticeCleaning(time.Now())
 	request := f.session.request(f.rest)
 	wait := min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2)
 	for _, r := range f.resting {
@@ -153,13 +156,14 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 	if diverging := answer.DivergingEpoch; diverging.Epoch != kafka.NoEpoch {
 		return f.reconcile(r, diverging.Epoch, diverging.EndOffset)
 	}
-	if len(answer.RecordBatches) > 0 {
+	if len(answer.RecordBatches) > 0 || answer.LogStartOffset > r.front.Start {
 		f.session.moved(r)
 	}
 	if err := f.checkUnchanged(ctx, r, answer.RecordBatches); err != nil {
 		return err
 	}
-	if err := r.Extend(answer.RecordBatches, answer.HighWatermark, answer.LogStartOffset); err != nil {
+	marks := partition.Marks{Start: answer.LogStartOffset, HighWatermark: answer.HighWatermark, CleanedByAll: wire.Cleaned(&answer.UnknownTags)}
+	if err := r.Extend(answer.RecordBatches, marks); err != nil {
 		return err
 	}
 	r.failures = 0

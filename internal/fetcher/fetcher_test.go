@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/memnet"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/partition/partitiontest"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/server"
@@ -205,7 +206,7 @@ func TestNothingIsStoredUnderAnEpochThatHasEnded(t *testing.T) {
 		stale, _ := p.follower.Get("t", 0).Following()
 		p.writeAlone(p.follower, 1, 2)
 		_, _, cutErr := stale.Reconcile(0, 0)
-		for _, err := range []error{cutErr, stale.RestartAt(9), stale.Extend(partitiontest.Batch(1), 0, 0)} {
+		for _, err := range []error{cutErr, stale.RestartAt(9), stale.Extend(partitiontest.Batch(1), partition.Marks{})} {
 			if !errors.Is(err, kafka.FencedLeaderEpoch) {
 				t.Errorf("got %v", err)
 			}
@@ -264,7 +265,7 @@ func TestBatchesThatChangedOnTheirWayAreNotGraftedOntoAnOlderTail(t *testing.T) 
 			p.tell(p.leader, 0, kafka.NoNode, 3)
 			deposed, _ := p.leader.Get("t", 0).Following()
 			_, _, err := deposed.Reconcile(0, 0)
-			if err = errors.Join(err, deposed.Extend(successors, 0, 0)); err != nil {
+			if err = errors.Join(err, deposed.Extend(successors, partition.Marks{})); err != nil {
 				t.Error(err)
 			}
 		}))

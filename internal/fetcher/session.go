@@ -2,15 +2,20 @@ package fetcher
 
 import (
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
 // fetchVersion is the first that carries the follower's broker epoch.
 const fetchVersion = 15
+
+// noticeInterval is how often a session looks for the work of this broker's cleaner.
+const noticeInterval = time.Second
 
 // session is the follower's half of a fetch session: after the first request,
 // each names only the partitions that have moved, come or gone.
@@ -23,6 +28,7 @@ type session struct {
 	unsent    map[key]*replica
 	forgotten []key
 	message   *kmsg.FetchRequest
+	noticed   time.Time
 }
 
 type key struct {
@@ -82,15 +88,11 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 		named = s.replicas
 	}
 	for k, r := range named {
-		extent, err := r.Extent()
+		p, err := s.describe(r)
 		if err != nil {
 			failed(r, err)
 			continue
 		}
-		r.lastEpoch = extent.LastEpoch
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = k.index, r.Epoch, s.partitionMaxBytes
-		p.FetchOffset, p.LastFetchedEpoch, p.LogStartOffset = extent.End, extent.LastEpoch, extent.Start
 		if last := len(m.Topics) - 1; last < 0 || m.Topics[last].TopicID != k.topicID {
 			m.Topics = append(m.Topics, kmsg.FetchRequestTopic{TopicID: k.topicID})
 		}
@@ -103,6 +105,33 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 	clear(s.unsent)
 	s.forgotten = nil
 	return m
+}
+
+func (s *session) describe(r *replica) (kmsg.FetchRequestTopicPartition, error) {
+	p := kmsg.NewFetchRequestTopicPartition()
+	extent, err := r.Extent()
+	if err == nil {
+		r.front, err = r.SaveFront()
+	}
+	r.lastEpoch = extent.LastEpoch
+	p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = r.Name().Partition, r.Epoch, s.partitionMaxBytes
+	p.FetchOffset, p.LastFetchedEpoch, p.LogStartOffset = extent.End, extent.LastEpoch, r.front.Start
+	wire.SetCleaned(&p.UnknownTags, r.front.CleanedTo)
+	return p, err
+}
+
+// noticeCleaning has the next request name the partitions that this broker's
+// cleaner has changed. An idle one would otherwise never be named again.
+func (s *session) noticeCleaning(now time.Time) {
+	if now.Sub(s.noticed) < noticeInterval {
+		return
+	}
+	s.noticed = now
+	for _, r := range s.replicas {
+		if r.Front() != r.front {
+			s.moved(r)
+		}
+	}
 }
 
 // accept decodes the answer to the last request. Its records alias body.

@@ -53,6 +53,8 @@ type follower struct {
 	Replica
 	// end is its log end offset, or kafka.NoOffset before its first fetch.
 	end int64
+	// start and cleanedTo are what its last fetch said of its log, or 0.
+	start, cleanedTo int64
 	// inSync is set for members of the confirmed ISR and of the proposed one.
 	inSync bool
 	// closing is set for an outsider that keeps pace. The high watermark waits
@@ -140,14 +142,18 @@ type Fetch struct {
 	Follower    int32
 	BrokerEpoch int64
 	End         int64
-	// LeaderEnd and HighWatermark are the leader's at that moment.
-	LeaderEnd, HighWatermark int64
+	// Start is the follower's log start, and CleanedTo how far it has compacted.
+	Start, CleanedTo int64
+	// These are the leader's at that moment.
+	LeaderStart, LeaderEnd, HighWatermark int64
 }
 
 // Outcome is what a fetch changed.
 type Outcome struct {
 	// Moved means that the follower's log end is now the fetch's.
 	Moved bool
+	// Trimmed means that its log start or its compaction has moved.
+	Trimmed bool
 	// InSync means that the follower has nothing more to prove until the log grows.
 	InSync bool
 	// Proposed means that there is a new Proposal.
@@ -156,7 +162,8 @@ type Outcome struct {
 
 // Fetched records a follower's progress, and proposes it for the ISR once it
 // holds all that is committed. The new leader's own high watermark may trail
-// its predecessor's, so that takes the start of the epoch too.
+// its predecessor's, so that takes the start of the epoch too. It must also have
+// dropped what the leader has, or its election would bring deleted records back.
 func (t *Tracker) Fetched(fetch Fetch, now time.Time) Outcome {
 	f := t.find(fetch.Follower)
 	switch {
@@ -165,7 +172,8 @@ func (t *Tracker) Fetched(fetch Fetch, now time.Time) Outcome {
 	case f.inSync && fetch.End < f.end:
 		return Outcome{InSync: true} // an abandoned request, overtaken by its successor
 	}
-	outcome := Outcome{Moved: fetch.End != f.end}
+	outcome := Outcome{Moved: fetch.End != f.end, Trimmed: fetch.Start != f.start || fetch.CleanedTo != f.cleanedTo}
+	f.start, f.cleanedTo = fetch.Start, fetch.CleanedTo
 	// Under load nobody ever reaches the present end, so the last one seen counts too.
 	keptPace := true
 	switch {
@@ -182,7 +190,7 @@ func (t *Tracker) Fetched(fetch Fetch, now time.Time) Outcome {
 
 	if !f.inSync && f.Active {
 		f.closing = f.closing || keptPace
-		if t.proposed == nil && f.end >= max(fetch.HighWatermark, t.epochStart) {
+		if t.proposed == nil && f.end >= max(fetch.HighWatermark, t.epochStart) && f.start >= fetch.LeaderStart {
 			f.inSync, f.closing, f.caughtUp = true, false, now
 			t.proposed, outcome.Proposed = append(slices.Clone(t.isr), f.ID), true
 		}
@@ -237,7 +245,7 @@ func (t *Tracker) Nearest(rack string, offset int64) int32 {
 		return nearest
 	}
 	for i := range t.followers {
-		if f := &t.followers[i]; f.Rack == rack && f.Active && f.end > longest && slices.Contains(t.isr, f.ID) {
+		if f := &t.followers[i]; f.Rack == rack && f.Active && f.start <= offset && f.end > longest && slices.Contains(t.isr, f.ID) {
 			nearest, longest = f.ID, f.end
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/api"
 	"github.com/tidemark-broker/tidemark/internal/broker"
+	"github.com/tidemark-broker/tidemark/internal/cleaner"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
 	"github.com/tidemark-broker/tidemark/internal/fetch"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -80,6 +81,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.serve(front, true)
 	if err := n.join(ctx, p); err != nil {
 		return err
+	}
+	if n.Config.IsBroker {
+		n.startCleaner(p)
 	}
 	n.serve(front, false)
 	n.ready.Store(true)
@@ -248,6 +252,21 @@ func (n *Node) join(ctx context.Context, p *parts) (err error) {
 	err = member.Start(ctx, p.api.Broker.Apply)
 	n.served = err == nil
 	return err
+}
+
+// startCleaner comes last, so that the cleaner stops first and leaves the disk to the hand-over.
+func (n *Node) startCleaner(p *parts) {
+	settings := func() cleaner.Settings {
+		live := p.api.Broker.Settings()
+		return cleaner.Settings{
+			Compaction:                      live.Cleaner,
+			RetentionCheckInterval:          live.RetentionCheckInterval,
+			ProducerExpiration:              live.ProducerExpiration,
+			ProducerExpirationCheckInterval: live.ProducerExpirationCheckInterval,
+		}
+	}
+	running := cleaner.Start(cleaner.Options{Logs: p.api.Partitions.Logs, Settings: settings, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics})
+	n.onStop(func() error { running.Close(); return nil })
 }
 
 // leave passes the node's duties on to others, while it still serves.

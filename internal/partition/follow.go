@@ -47,19 +47,45 @@ func (c Copy) Extent() (extent Extent, err error) {
 // Epochs yields each leader epoch in the log with its first offset, oldest first.
 func (c Copy) Epochs() iter.Seq2[int32, int64] { return c.log.Epochs() }
 
-// Extend stores what the leader sent after finding no divergence: batches,
-// which may be none, and its own high watermark and log start.
-func (c Copy) Extend(batches []byte, highWatermark, start int64) error {
+// Marks are the offsets that a leader sends with its batches.
+type Marks struct{ Start, HighWatermark, CleanedByAll int64 }
+
+// Extend stores what the leader sent after finding no divergence. batches may be none.
+func (c Copy) Extend(batches []byte, leaders Marks) error {
 	return c.change(func() (err error) {
 		if len(batches) > 0 {
 			_, err = c.log.AppendReplicated(batches, c.Epoch)
 		}
-		if highWatermark = min(highWatermark, c.log.End().Offset); highWatermark > c.highWatermark {
-			c.moveHighWatermark(highWatermark)
+		// An empty log goes back to the base of a batch around its start, and may then fail to store it.
+		if committed := min(max(leaders.HighWatermark, c.highWatermark), c.log.End().Offset); committed != c.highWatermark {
+			c.moveHighWatermark(committed)
 		}
-		c.log.AdvanceStart(min(start, c.highWatermark))
+		c.advanceStart(leaders.Start)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.cleanedByAll = max(c.cleanedByAll, min(leaders.CleanedByAll, c.highWatermark))
 		return err
 	})
+}
+
+// Front says how much of a follower's log has been deleted and compacted.
+type Front struct{ Start, CleanedTo int64 }
+
+// Front takes no I/O.
+func (c Copy) Front() Front { return Front{Start: c.log.StartOffset(), CleanedTo: c.log.CleanedTo()} }
+
+// SaveFront is Front with a start that survives a crash, because the leader will count on it.
+func (c Copy) SaveFront() (front Front, err error) {
+	err = c.change(func() error {
+		if front = c.Front(); front.Start > c.savedStart {
+			if err := c.saveStart(); err != nil {
+				return err
+			}
+			c.savedStart = front.Start
+		}
+		return nil
+	})
+	return front, err
 }
 
 // Reconcile cuts off what the leader does not have, given that its latest epoch
@@ -86,8 +112,14 @@ func (c Copy) RestartAt(start int64) error {
 
 // shrink keeps the high watermark within the log, even if cut fails halfway.
 func (c Copy) shrink(cut func(offset int64) error, offset int64) error {
-	c.moveHighWatermark(min(c.highWatermark, offset))
+	c.mu.Lock()
+	c.cuts++
+	c.cleanedByAll = min(c.cleanedByAll, offset)
+	c.setHighWatermark(min(c.highWatermark, offset))
+	c.mu.Unlock()
+
 	err := cut(offset)
+	c.savedStart = min(c.savedStart, c.log.StartOffset())
 	c.moveHighWatermark(min(max(c.highWatermark, c.log.StartOffset()), c.log.End().Offset))
 	return err
 }

@@ -48,7 +48,7 @@ func (p *Partition) advanceHighWatermark() {
 	}
 	position := p.log.Settled()
 	offset, slowest := lead.Committed(position.Offset)
-	if offset <= lead.committed.Offset {
+	if offset <= p.highWatermark {
 		return
 	}
 	if slowest != p.self {
@@ -82,10 +82,18 @@ func (p *Partition) ViewFor(follower Follower, leaderEpoch int32) (View, error) 
 	return View{}, kafka.NotLeaderOrFollower
 }
 
-// Reached records that a follower's log equals the view's up to end, and brings
-// the view's high watermark up to date. It reports whether the follower counts
-// as in sync; one that does not should be reported again with each fetch.
-func (p *Partition) Reached(follower Follower, view *View, end commitlog.Position) (inSync bool) {
+// Progress is what a follower's fetch says of its log.
+type Progress struct {
+	Start, End, CleanedTo int64
+	// Position is where End lies in the leader's log. Its offset is lower inside
+	// a batch, and higher in a gap.
+	Position commitlog.Position
+}
+
+// Reached records a follower's progress, and brings the view up to date with
+// what that changes. It reports whether the follower counts as in sync; one
+// that does not should be reported again with each fetch.
+func (p *Partition) Reached(follower Follower, view *View, progress Progress) (inSync bool) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,19 +103,24 @@ func (p *Partition) Reached(follower Follower, view *View, end commitlog.Positio
 	lead := p.role.lead
 	outcome := lead.Fetched(isr.Fetch{
 		Follower: follower.ID, BrokerEpoch: follower.BrokerEpoch,
-		End: end.Offset, LeaderEnd: view.limit.Offset, HighWatermark: p.highWatermark,
+		End: min(progress.End, progress.Position.Offset), Start: progress.Start, CleanedTo: progress.CleanedTo,
+		LeaderStart: p.log.StartOffset(), LeaderEnd: view.limit.Offset, HighWatermark: p.highWatermark,
 	}, now)
 	if outcome.Moved {
 		if lead.followerEnds == nil {
 			lead.followerEnds = map[int32]commitlog.Position{}
 		}
-		lead.followerEnds[follower.ID] = end
+		lead.followerEnds[follower.ID] = progress.Position
 		p.advanceHighWatermark()
+	}
+	if outcome.Trimmed {
+		p.advanceCleanedByAll()
+		p.notifyWatchers()
 	}
 	if outcome.Proposed {
 		p.proposals.add(p)
 	}
-	view.highWatermark = p.highWatermark
+	view.highWatermark, view.cleanedByAll = p.highWatermark, p.cleanedByAll
 	return outcome.InSync
 }
 

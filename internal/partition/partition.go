@@ -30,6 +30,8 @@ type Partition struct {
 	// appendMu is held across a write, so that the role cannot change under
 	// it. It comes before mu. Readers never take it.
 	appendMu sync.Mutex
+	// savedStart is a log start that this replica, as a follower, has made durable.
+	savedStart int64
 
 	// mu is never held across I/O.
 	mu sync.Mutex
@@ -37,9 +39,16 @@ type Partition struct {
 	// lead points to needs mu.
 	role role
 	// highWatermark is written under both locks too, except by a leader.
+	// It is never below the log's start.
 	highWatermark int64
-	watchers      []Watcher
-	tailers       []Tailer
+	// cleanedByAll is how far every replica is known to have compacted. Too low is safe.
+	cleanedByAll int64
+	// cuts counts the truncations. It is written under both locks.
+	cuts int
+	// replays counts those under way.
+	replays  int
+	watchers []Watcher
+	tailers  []Tailer
 }
 
 // host is what all of a broker's partitions share.
@@ -61,7 +70,7 @@ type role struct {
 
 func (r role) leadsIn(epoch int32) bool { return r.lead != nil && r.epoch == epoch }
 
-// Watcher hears of every change to a partition's high watermark or role.
+// Watcher hears of every change to a partition's high watermark, log start or role.
 type Watcher interface {
 	// Changed is called under the partition's lock. It must not block or call back.
 	Changed()
@@ -70,9 +79,9 @@ type Watcher interface {
 // Tailer reads to the end of the log, as a follower does. The rules of Watcher
 // apply to both methods.
 type Tailer interface {
-	// Changed reports an append or a change of role.
+	// Changed reports an append, or a change of log start or role.
 	Changed()
-	// Committed reports that the high watermark has moved.
+	// Committed reports that the high watermark, or how far all replicas have compacted, has moved.
 	Committed()
 }
 
@@ -82,6 +91,7 @@ func newPartition(h *host, name kafka.TopicPartition, topicID kafka.UUID, log *c
 		name:          name,
 		topicID:       topicID,
 		log:           log,
+		savedStart:    log.StartOffset(),
 		role:          role{leader: kafka.NoNode, epoch: kafka.NoEpoch},
 		highWatermark: min(max(log.RememberedHighWatermark(), log.StartOffset()), log.End().Offset),
 	}
@@ -175,6 +185,10 @@ func (p *Partition) setHighWatermark(offset int64) {
 	p.highWatermark = offset
 	p.log.RememberHighWatermark(offset)
 	p.notifyWatchers()
+	p.notifyCommitted()
+}
+
+func (p *Partition) notifyCommitted() {
 	for _, t := range p.tailers {
 		t.Committed()
 	}

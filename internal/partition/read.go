@@ -10,16 +10,15 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
-// replayChunkBytes bounds the memory of a replay, apart from one larger batch.
-const replayChunkBytes = 256 << 10
-
 // View is what one reader may see of a partition at one moment.
 type View struct {
 	log *commitlog.Log
 	// limit is the high watermark for a consumer, and the log's end for a follower.
 	limit         commitlog.Position
+	start         int64
 	highWatermark int64
 	epochStart    int64
+	cleanedByAll  int64
 	// LeaderEpoch is the epoch in which the view was taken.
 	LeaderEpoch int32
 	// Leading is false in a follower, whose log may be short or about to be cut.
@@ -40,7 +39,7 @@ func (p *Partition) LocalView(clientEpoch int32) (View, error) {
 	view, err := p.leaderView(clientEpoch)
 	follows := p.role.checkEpoch(clientEpoch) == nil && p.role.leader != p.self && p.role.leader != kafka.NoNode
 	if follows {
-		view = View{log: p.log, highWatermark: p.highWatermark, LeaderEpoch: p.role.epoch}
+		view = View{log: p.log, start: p.log.StartOffset(), highWatermark: p.highWatermark, LeaderEpoch: p.role.epoch}
 	}
 	p.mu.Unlock()
 	if follows {
@@ -61,7 +60,7 @@ func (p *Partition) leaderView(clientEpoch int32) (View, error) {
 		return View{}, kafka.NotLeaderOrFollower
 	}
 	return View{
-		log: p.log, limit: lead.committed, highWatermark: p.highWatermark,
+		log: p.log, limit: lead.committed, start: p.log.StartOffset(), highWatermark: p.highWatermark,
 		epochStart: lead.EpochStart(), LeaderEpoch: p.role.epoch, Leading: true,
 	}, nil
 }
@@ -89,12 +88,15 @@ func (p *Partition) Closed() bool {
 // HighWatermark is the offset after the last record that consumers may read.
 func (v View) HighWatermark() int64 { return v.highWatermark }
 
+// CleanedByAll is how far every replica has compacted. It is set by Reached, and 0 without.
+func (v View) CleanedByAll() int64 { return v.cleanedByAll }
+
 // StartOffset is the log start offset.
-func (v View) StartOffset() int64 { return v.log.StartOffset() }
+func (v View) StartOffset() int64 { return v.start }
 
 // Locate finds the batch that holds offset, or gives kafka.OffsetOutOfRange.
 func (v View) Locate(offset int64) (commitlog.Position, error) {
-	if offset == v.limit.Offset {
+	if offset == v.limit.Offset && offset >= v.start {
 		return v.limit, nil
 	}
 	return v.log.Locate(offset)
@@ -123,49 +125,17 @@ func (v View) EpochEnd(epoch int32) (found int32, end int64) { return v.log.Epoc
 // Replay visits every batch from the log's start to its end, which it returns.
 // A batch is valid only during its visit.
 func (p *Partition) Replay(ctx context.Context, visit func(record.Batch) error) (end int64, err error) {
-	until := p.log.End()
-	from, err := p.log.Locate(p.log.StartOffset())
-	if err != nil {
-		return 0, err
+	p.countReplay(1)
+	defer p.countReplay(-1)
+	end = p.log.End().Offset
+	if err := p.log.Scan(ctx, p.log.StartOffset(), end, visit); err != nil {
+		return 0, fmt.Errorf("replay %v: %w", p.name, err)
 	}
-	var chunk []byte
-	for from.Offset < until.Offset {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		section, next, err := p.log.Read(from, until, replayChunkBytes, true)
-		if err != nil {
-			return 0, err
-		}
-		chunk, err = section.AppendTo(chunk[:0])
-		section.Release()
-		if err == nil {
-			err = visitBatches(chunk, visit)
-		}
-		if err != nil {
-			return 0, fmt.Errorf("replay %v from offset %d: %w", p.name, from.Offset, err)
-		}
-		if len(chunk) == 0 {
-			break
-		}
-		from = next
-	}
-	return until.Offset, nil
+	return end, nil
 }
 
-func visitBatches(data []byte, visit func(record.Batch) error) error {
-	for len(data) > 0 {
-		batch, rest, err := record.Next(data)
-		if err != nil {
-			return err
-		}
-		if err := batch.CheckCRC(); err != nil {
-			return err
-		}
-		if err := visit(batch); err != nil {
-			return err
-		}
-		data = rest
-	}
-	return nil
+func (p *Partition) countReplay(change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.replays += change
 }

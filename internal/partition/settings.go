@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"github.com/tidemark-broker/tidemark/internal/cleaner"
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
@@ -10,8 +11,9 @@ import (
 // settings is a topic's configuration in the forms that its partitions use.
 // They share one, and it is replaced, never changed.
 type settings struct {
-	rules record.Rules
-	log   commitlog.Settings
+	rules  record.Rules
+	log    commitlog.Settings
+	policy cleaner.Policy
 }
 
 func resolveSettings(node *config.Node, image *metadata.Image, topic *metadata.Topic) *settings {
@@ -42,6 +44,18 @@ func resolveSettings(node *config.Node, image *metadata.Image, topic *metadata.T
 			SegmentJitterMs:    t.SegmentJitterMs,
 			FlushMessages:      t.FlushMessages,
 			FlushMs:            t.FlushMs,
+			Compacted:          t.Compact,
+		},
+		policy: cleaner.Policy{
+			Delete:             t.Delete,
+			Compact:            t.Compact,
+			RetentionMs:        t.RetentionMs,
+			RetentionBytes:     t.RetentionBytes,
+			MinCompactionLagMs: t.MinCompactionLagMs,
+			MaxCompactionLagMs: t.MaxCompactionLagMs,
+			DeleteRetentionMs:  t.DeleteRetentionMs,
+			MinDirtyRatio:      t.MinDirtyRatio,
+			SegmentBytes:       t.SegmentBytes,
 		},
 	}
 }

@@ -162,14 +162,19 @@ func (p *Partition) AwaitReplicated(ctx context.Context, end int64, leaderEpoch 
 	if err := p.Settle(end); err != nil {
 		return err
 	}
-	if done, err := p.Replicated(end, leaderEpoch); done || err != nil {
+	return p.await(ctx, func() (bool, error) { return p.Replicated(end, leaderEpoch) })
+}
+
+// await checks again after each change that a Watcher hears of.
+func (p *Partition) await(ctx context.Context, check func() (done bool, err error)) error {
+	if done, err := check(); done || err != nil {
 		return err
 	}
 	changed := make(signal, 1)
 	p.Watch(changed)
 	defer p.Unwatch(changed)
 	for {
-		if done, err := p.Replicated(end, leaderEpoch); done || err != nil {
+		if done, err := check(); done || err != nil {
 			return err
 		}
 		select {

@@ -1,8 +1,11 @@
 package wire
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
@@ -15,6 +18,11 @@ const (
 	minSendfileBytes = 32 << 10
 	// maxCopiedBytes bounds the memory that one response spends on small sections.
 	maxCopiedBytes = 256 << 10
+
+	// cleanedTag is a tagged field of our own in a Fetch's partitions, far above
+	// Kafka's. A follower says in it how far it has compacted, and its leader how
+	// far all replicas have. It is left out at 0.
+	cleanedTag = 10_000
 )
 
 // FetchResponse is a Fetch response, with its topics flattened.
@@ -40,6 +48,7 @@ type FetchPartition struct {
 	LeaderID, LeaderEpoch, PreferredReplica         int32
 	Aborted                                         []AbortedTransaction // nil is null
 	Records                                         vfs.Section          // never null, which librdkafka cannot parse
+	CleanedByAll                                    int64                // for followers only
 }
 
 // AbortedTransaction tells a read_committed consumer which records to skip.
@@ -131,7 +140,7 @@ func (w *writer) fetchPartitionTags(p *FetchPartition) {
 	}
 	diverges := p.DivergingEpoch != kafka.NoEpoch || p.DivergingEnd != kafka.NoOffset
 	hasLeader := p.LeaderID != kafka.NoNode || p.LeaderEpoch != kafka.NoEpoch
-	w.tags(diverges, hasLeader)
+	w.tags(diverges, hasLeader, p.CleanedByAll > 0)
 	if diverges {
 		start := w.beginTag(0)
 		w.int32(p.DivergingEpoch)
@@ -142,4 +151,26 @@ func (w *writer) fetchPartitionTags(p *FetchPartition) {
 	if hasLeader {
 		w.currentLeader(1, p.LeaderID, p.LeaderEpoch)
 	}
+	if p.CleanedByAll > 0 {
+		start := w.beginTag(cleanedTag)
+		w.int64(p.CleanedByAll)
+		w.endTag(start)
+	}
+}
+
+// SetCleaned puts the offset up to which a follower has compacted into the tags of a partition that it fetches.
+func SetCleaned(tags *kmsg.Tags, offset int64) {
+	if offset > 0 {
+		tags.Set(cleanedTag, binary.BigEndian.AppendUint64(nil, uint64(offset)))
+	}
+}
+
+// Cleaned reads what SetCleaned wrote into a request, or CleanedByAll from a response. It is 0 if absent.
+func Cleaned(tags *kmsg.Tags) (offset int64) {
+	tags.Each(func(tag uint32, value []byte) {
+		if tag == cleanedTag && len(value) == 8 {
+			offset = max(int64(binary.BigEndian.Uint64(value)), 0)
+		}
+	})
+	return offset
 }

@@ -42,6 +42,7 @@ func TestApiVersionsListsTheRanges(t *testing.T) {
 		kmsg.AlterConfigs:               {0, alterConfigsVersion},
 		kmsg.IncrementalAlterConfigs:    {0, incrementalAlterVersion},
 		kmsg.DescribeConfigs:            {oldestServed(t, 1), describeConfigsVersion},
+		kmsg.DeleteRecords:              {0, deleteRecordsVersion},
 		kmsg.Metadata:                   {0, metadataVersion},
 		kmsg.ApiVersions:                {0, apiVersionsVersion},
 		kmsg.InitProducerID:             {0, initProducerIDVersion},
