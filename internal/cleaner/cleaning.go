@@ -47,8 +47,8 @@ func newCleaning(b backlog, settings config.Cleaner, codecs *record.Codecs, thro
 	return &cleaning{
 		buffer:  make([]byte, max(bufferBytes, minBufferBytes)),
 		backlog: b, log: b.Log.Log, codecs: codecs, thinner: codecs.NewThinner(), throttle: throttle, metrics: metrics,
-		keys: newKeyMap(settings.DedupeBufferBytes/int64(settings.Threads), settings.LoadFactor, metrics.mapBytes),
-		end:  b.until, tombstonesGoBelow: min(b.from, b.CleanedByAll),
+		keys:              newKeyMap(settings.DedupeBufferBytes/int64(settings.Threads), settings.LoadFactor, metrics.mapBytes),
+		tombstonesGoBelow: min(b.from, b.CleanedByAll),
 	}
 }
 
@@ -56,6 +56,10 @@ func (c *cleaning) run(ctx context.Context) error {
 	if err := c.mapKeys(ctx); err != nil {
 		return err
 	}
+	return c.cleanGroups(ctx)
+}
+
+func (c *cleaning) cleanGroups(ctx context.Context) error {
 	// Otherwise a power loss could take a new value after the old one was removed for it.
 	if err := c.log.Sync(c.end); err != nil {
 		return err
@@ -72,20 +76,23 @@ func (c *cleaning) run(ctx context.Context) error {
 
 func (c *cleaning) mapKeys(ctx context.Context) error {
 	put := func(r record.Keyed) bool {
-		if r.Offset >= c.from && r.Key != nil && !c.keys.put(r.Key, r.Offset) {
-			c.end = r.Offset
+		if r.Offset >= c.from && r.Key != nil {
+			c.keys.put(r.Key, r.Offset)
 		}
-		return c.end == c.until
+		return !c.keys.isFull()
 	}
-	return c.scan(ctx, c.from, c.until, func(b record.Batch) error {
+	err := c.scan(ctx, c.from, c.until, func(b record.Batch) error {
 		if b.IsTransactional() || b.IsControl() {
 			return nil
 		}
-		if err := c.codecs.EachKey(b, put); err != nil || c.end == c.until {
+		if err := c.codecs.EachKey(b, put); err != nil || !c.keys.isFull() {
 			return err
 		}
 		return errEnough
 	})
+	c.keys.flush()
+	c.end = min(c.until, c.keys.fullAt)
+	return err
 }
 
 // group is a run of segments that become one.
@@ -187,7 +194,7 @@ func (c *cleaning) cleanBatch(b record.Batch) (record.Batch, error) {
 		case r.IsTombstone && isExpired && r.Offset < c.tombstonesGoBelow:
 			return false
 		}
-		return !c.keys.hasNewer(r.Key, r.Offset)
+		return !c.keys.isReplaced(r.Key, r.Offset)
 	})
 	if err != nil {
 		return nil, err

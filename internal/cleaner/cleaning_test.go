@@ -153,7 +153,7 @@ func TestATruncationVoidsTheCleaningThatItOvertakes(t *testing.T) {
 	p.history = p.history[:1]
 	p.writeSegment("b=1")
 	p.writeSegment("x=2")
-	if err := c.run(t.Context()); !errors.Is(err, commitlog.ErrOvertaken) {
+	if err := c.cleanGroups(t.Context()); !errors.Is(err, commitlog.ErrOvertaken) {
 		t.Errorf("got %v, want the cleaning overtaken", err)
 	}
 	p.wantTexts("a=1", "b=1", "x=2")

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"pgregory.net/rapid"
 
@@ -220,4 +221,45 @@ func TestPowerLossAtEveryStepOfACleaning(t *testing.T) {
 		p.check()
 		same(t, "cleaned to", p.Log.Log.CleanedTo(), int64(written-1))
 	}
+}
+
+func TestAValueIsDurableBeforeItReplacesAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newTable(t)
+		p.Policy.SegmentBytes = 1
+		p.writeSegment("a=1")
+		p.writeSegment("b=1")
+		p.restart()
+
+		// Other partitions hold up the workers that would sync this one's rolled segments.
+		release := make(chan struct{})
+		p.disk.SetFault(func(op vfs.Op, path string) error {
+			if op == vfs.OpSync && strings.Contains(path, "slow") {
+				<-release
+			}
+			return nil
+		})
+		tight := p.logSettings()
+		tight.SegmentBytes = 100
+		for i := range 8 {
+			slow, err := p.dirs.Open(kafka.TopicPartition{Topic: "slow", Partition: int32(i)}, kafka.UUID{2}, tight)
+			succeed(t, err)
+			for range 2 {
+				_, err = slow.Append(batchOfTexts("a=1").Batch(), 0)
+				succeed(t, err)
+			}
+		}
+		p.writeSegment("a=2")
+		p.writeSegment("x=1")
+		synctest.Wait()
+		if data, _ := vfs.ReadFile(p.disk.Crash(nil), "/data/table-0/00000000000000000002.log"); len(data) > 0 {
+			t.Error("the new value is durable before the cleaning, so this shows nothing")
+		}
+
+		p.clean()
+		left := p.disk.Crash(nil)
+		close(release)
+		p.resumeOn(left)
+		p.check()
+	})
 }

@@ -24,6 +24,12 @@ const (
 
 	// growthLoad is the share of a table's slots in use at which it grows, if it may.
 	growthLoad = 0.75
+	// In a table that is fuller than maxLoad, a search for an absent key takes hundreds of steps.
+	maxLoad = 0.95
+
+	maxQueued = 64
+	// One byte in so many of the budget is for noting replaced offsets.
+	budgetPerNotedByte = 32
 )
 
 // digest stands for a key. It is the key's CBC-MAC under AES, with a secret
@@ -42,16 +48,27 @@ type slot struct {
 	offset uint32 // above the map's origin
 }
 
-// keyMap holds the newest offset of each key. It starts empty and grows with
-// the keys, up to its budget.
+// keyMap finds the records that a newer one has replaced. It holds the newest
+// offset of each key. It starts empty and grows with the keys, up to its budget.
 type keyMap struct {
 	secret cipher.Block
 	sum    digest // a field, as the cipher would make a variable escape
 
 	tables            []table
-	maxSlots, maxKeys int   // of each table
-	origin            int64 // just below the first offset that was put
-	isStarted         bool
+	maxSlots, maxKeys int // of each table
+	// Offsets are stored as their distance from origin, which is just below the first that was put.
+	origin    int64
+	isStarted bool
+	// fullAt is the first offset for which there was no room, or math.MaxInt64.
+	fullAt int64
+
+	// Waiting for memory is most of the cost of a large map. So puts are queued
+	// and their slots fetched together, and what they replace is noted, which
+	// spares a second search for the offsets below notedBelow.
+	queued     []slot
+	fetched    uint32 // only keeps the compiler from dropping those fetches
+	replaced   offsetSet
+	notedBelow int64
 
 	bytes int64
 	gauge prometheus.Gauge
@@ -68,53 +85,79 @@ func newKeyMap(budgetBytes int64, loadFactor float64, gauge prometheus.Gauge) *k
 	var secret [16]byte
 	rand.Read(secret[:])
 	block, _ := aes.NewCipher(secret[:]) // fails only for a secret of another size
-	slots := max(budgetBytes/slotBytes, 2)
+	pages := min(budgetBytes/budgetPerNotedByte/pageBytes, math.MaxUint32/offsetsPerPage)
+	slots := max((budgetBytes-pages*pageBytes)/slotBytes, 2)
 	tables := min(max(slots/minSlotsPerTable, 1), maxTables)
 	maxSlots := int(min(slots/tables, math.MaxInt32))
-	// In a table that is fuller than this, a search for an absent key takes hundreds of steps.
-	const maxLoad = 0.95
 	return &keyMap{
 		secret: block, tables: make([]table, tables), gauge: gauge,
 		maxSlots: maxSlots, maxKeys: max(int(float64(maxSlots)*min(max(loadFactor, 0), maxLoad)), 1),
+		fullAt: math.MaxInt64, queued: make([]slot, 0, maxQueued), notedBelow: pages * offsetsPerPage,
 	}
 }
 
-// put records an offset, which must be above all earlier ones. It reports false if there is no room.
-func (m *keyMap) put(key []byte, offset int64) bool {
+// put records an offset, which must be above all earlier ones. It counts from the next flush on.
+func (m *keyMap) put(key []byte, offset int64) {
 	if !m.isStarted {
 		m.origin, m.isStarted = offset-1, true
 	}
 	if offset-m.origin > math.MaxUint32 {
-		return false
+		m.flush()
+		m.fullAt = min(m.fullAt, offset)
+		return
 	}
-	t := m.hash(key)
+	if m.queued = append(m.queued, slot{*m.hash(key), uint32(offset - m.origin)}); len(m.queued) == maxQueued {
+		m.flush()
+	}
+}
+
+func (m *keyMap) flush() {
+	for i := range m.queued {
+		if d := &m.queued[i].digest; m.tableOf(d).keys > 0 {
+			slots := m.tableOf(d).slots
+			m.fetched += slots[scale(d[:], len(slots))].offset
+		}
+	}
+	for i := 0; i < len(m.queued) && !m.isFull(); i++ {
+		m.insert(&m.queued[i])
+	}
+	m.queued = m.queued[:0]
+}
+
+func (m *keyMap) isFull() bool { return m.fullAt != math.MaxInt64 }
+
+func (m *keyMap) insert(newest *slot) {
+	t := m.tableOf(&newest.digest)
 	if t.keys >= t.growAt && len(t.slots) < m.maxSlots {
 		m.grow(t)
 	}
-	s := t.find(&m.sum)
-	if s.offset == 0 {
-		if t.keys >= m.maxKeys {
-			return false
-		}
-		s.digest = m.sum
+	s := t.find(&newest.digest)
+	switch {
+	case s.offset == 0 && t.keys >= m.maxKeys:
+		m.fullAt = m.origin + int64(newest.offset)
+		return
+	case s.offset == 0:
 		t.keys++
+	case int64(s.offset) < m.notedBelow:
+		m.charge(m.replaced.add(int64(s.offset)))
 	}
-	s.offset = uint32(offset - m.origin)
-	return true
+	*s = *newest
 }
 
-// hasNewer reports whether the key was put with a greater offset.
-func (m *keyMap) hasNewer(key []byte, offset int64) bool {
-	t := m.hash(key)
-	if t.keys == 0 {
-		return false
+// isReplaced reports whether the key was put with a greater offset. The record
+// must have been put itself, or be older than all that were.
+func (m *keyMap) isReplaced(key []byte, offset int64) bool {
+	distance := offset - m.origin
+	if distance > 0 && distance < m.notedBelow {
+		return m.replaced.has(distance)
 	}
-	s := t.find(&m.sum)
-	return s.offset != 0 && m.origin+int64(s.offset) > offset
+	d := m.hash(key)
+	t := m.tableOf(d)
+	return t.keys > 0 && int64(t.find(d).offset) > max(distance, 0)
 }
 
-// hash leaves the key's digest in m.sum, and returns the table for it.
-func (m *keyMap) hash(key []byte) *table {
+// hash returns the key's digest, which is valid until the next call.
+func (m *keyMap) hash(key []byte) *digest {
 	const lengthBytes = 4
 	sum := m.sum[:]
 	clear(sum)
@@ -125,8 +168,10 @@ func (m *keyMap) hash(key []byte) *table {
 		key = key[subtle.XORBytes(sum, sum, key):]
 		m.secret.Encrypt(sum, sum)
 	}
-	return &m.tables[scale(sum[8:], len(m.tables))]
+	return &m.sum
 }
+
+func (m *keyMap) tableOf(d *digest) *table { return &m.tables[scale(d[8:], len(m.tables))] }
 
 // scale turns eight random bytes into a number below n.
 func scale(random []byte, n int) int {
@@ -155,9 +200,14 @@ func (m *keyMap) grow(t *table) {
 			*t.find(&old[i].digest) = old[i]
 		}
 	}
-	added := int64(len(t.slots)-len(old)) * slotBytes
-	m.bytes += added
-	m.gauge.Add(float64(added))
+	m.charge(int64(len(t.slots)-len(old)) * slotBytes)
+}
+
+func (m *keyMap) charge(bytes int64) {
+	if bytes > 0 {
+		m.bytes += bytes
+		m.gauge.Add(float64(bytes))
+	}
 }
 
 func (m *keyMap) count() (keys int) {
@@ -169,6 +219,6 @@ func (m *keyMap) count() (keys int) {
 
 // release ends the map's use.
 func (m *keyMap) release() {
-	m.tables = nil
+	m.tables, m.replaced = nil, nil
 	m.gauge.Sub(float64(m.bytes))
 }

@@ -1,8 +1,8 @@
 package cleaner
 
 import (
-	"bytes"
 	"math"
+	"math/rand/v2"
 	"strconv"
 	"testing"
 )
@@ -14,30 +14,46 @@ func numberedKey(i int64) []byte { return strconv.AppendInt([]byte("key-"), i, 1
 func TestKeyMapTakesMemoryAsNeededAndUpToItsBudget(t *testing.T) {
 	const budget = 1 << 20
 	m := mapOf(budget)
-	var keys int64
-	for ; m.put(numberedKey(keys), keys); keys++ {
-		if m.bytes > min(budget, 1000+keys*2*slotBytes+keys/10) {
+	for keys := int64(0); !m.isFull(); keys++ {
+		if m.put(numberedKey(keys), keys); m.bytes > min(budget, 1000+keys*41) {
 			t.Fatalf("%d keys take %d bytes", keys, m.bytes)
 		}
 	}
-	if least := budget / slotBytes * 8 / 10; keys < least {
-		t.Errorf("the map was full at %d keys, want at least %d", keys, least)
+	if least := budget / slotBytes * 8 / 10; m.fullAt < least {
+		t.Errorf("the map was full at %d keys, want at least %d", m.fullAt, least)
 	}
-	for i := range keys {
-		if key := numberedKey(i); !m.hasNewer(key, i-1) || m.hasNewer(key, i) {
-			t.Fatalf("%s is not at offset %d", key, i)
+	for i := range m.fullAt + maxQueued {
+		if key := numberedKey(i); m.isReplaced(key, -1) != (i < m.fullAt) {
+			t.Fatalf("the map is full at %d, and wrong about %s", m.fullAt, key)
 		}
 	}
-	same(t, "whether a refused key is known", m.hasNewer(numberedKey(keys), -1), false)
-	same(t, "whether a full map takes a known key", m.put(numberedKey(0), keys), true)
+}
+
+func TestKeyMapKnowsWhatIsReplacedWithinAndBeyondItsNotes(t *testing.T) {
+	const first = 1000
+	m, rng := mapOf(64<<10), rand.New(rand.NewPCG(1, 2))
+	keys, latest := make([]int64, 2*m.notedBelow), map[int64]int{}
+	for i := range keys {
+		keys[i] = int64(i/50) + rng.Int64N(100)
+		latest[keys[i]] = i
+		m.put(numberedKey(keys[i]), first+int64(i))
+	}
+	m.flush()
+	for i, key := range keys {
+		if got := m.isReplaced(numberedKey(key), first+int64(i)); got != (i < latest[key]) {
+			t.Fatalf("record %d counts as replaced: %v; its key's latest is %d", i, got, latest[key])
+		}
+	}
 }
 
 func TestKeyMapIsFullWhenOffsetsSpreadTooFar(t *testing.T) {
-	const first = 1 << 40
+	const first, last = 1 << 40, 1<<40 + math.MaxUint32 - 1
 	m := mapOf(1 << 20)
-	got := []bool{m.put([]byte("a"), first), m.put([]byte("a"), first+math.MaxUint32-1), m.put([]byte("a"), first+math.MaxUint32)}
-	same(t, "which were taken", got, []bool{true, true, false})
-	same(t, "whether the second is known", m.hasNewer([]byte("a"), first+math.MaxUint32-2), true)
+	for _, offset := range []int64{first, last - 1, last, last + 1} {
+		m.put([]byte("a"), offset)
+	}
+	same(t, "full at", m.fullAt, last+1)
+	same(t, "which are replaced", []bool{m.isReplaced([]byte("a"), last-1), m.isReplaced([]byte("a"), last)}, []bool{true, false})
 }
 
 func TestEveryByteAndTheLengthOfAKeyCount(t *testing.T) {
@@ -50,14 +66,12 @@ func TestEveryByteAndTheLengthOfAKeyCount(t *testing.T) {
 			keys++
 		}
 	}
+	m.flush()
 	same(t, "the number of keys", m.count(), keys)
 }
 
 func TestEachKeyMapHasItsOwnSecret(t *testing.T) {
-	first, second := mapOf(0), mapOf(0)
-	first.hash([]byte("key"))
-	second.hash([]byte("key"))
-	if bytes.Equal(first.sum[:], second.sum[:]) {
+	if first, second := mapOf(0).hash([]byte("key")), mapOf(0).hash([]byte("key")); *first == *second {
 		t.Error("two maps give a key the same digest")
 	}
 }
