@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/cleaner"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/partition/partitiontest"
 	"github.com/tidemark-broker/tidemark/internal/record"
@@ -118,10 +119,17 @@ func TestATailThatEndsInTheLeadersGapIsNotTrusted(t *testing.T) {
 func TestIdleReplicasLearnHowFarAllHaveCompacted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)
-		for range 5 {
-			p.leader.Write("t", 0, 1)
+		for _, host := range []*partitiontest.Host{p.leader, p.follower} {
+			host.Commit(
+				&metadata.SetConfig{Scope: metadata.TopicScope, TopicID: p.topic, Key: "cleanup.policy", Value: "compact"},
+				&metadata.SetConfig{Scope: metadata.TopicScope, TopicID: p.topic, Key: "internal.segment.bytes", Value: "100"},
+			)
 		}
-		p.wantCommitted(0, 5)
+		for range 6 {
+			_, err := p.leader.Get("t", 0).AppendInternal(partitiontest.Batch(1), 0)
+			p.must(err)
+		}
+		p.wantCommitted(0, 6)
 		for _, step := range []struct {
 			host            *partitiontest.Host
 			cleanedTo, want int64

@@ -71,8 +71,14 @@ func (c Copy) Extend(batches []byte, leaders Marks) error {
 // Front says how much of a follower's log has been deleted and compacted.
 type Front struct{ Start, CleanedTo int64 }
 
-// Front takes no I/O.
-func (c Copy) Front() Front { return Front{Start: c.log.StartOffset(), CleanedTo: c.log.CleanedTo()} }
+// Front takes no I/O. CleanedTo is 0 unless the topic is compacted, which keeps it out of fetches.
+func (c Copy) Front() Front {
+	front := Front{Start: c.log.StartOffset()}
+	if c.settings.Load().policy.Compact {
+		front.CleanedTo = c.log.CleanedTo()
+	}
+	return front
+}
 
 // SaveFront is Front with a start that survives a crash, because the leader will count on it.
 func (c Copy) SaveFront() (front Front, err error) {
