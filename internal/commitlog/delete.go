@@ -98,9 +98,6 @@ func (l *Log) deleteSealed() error {
 			return err
 		}
 	}
-	l.appendMu.Lock()
-	l.setEpochs(l.epochs.since(base - 1))
-	l.appendMu.Unlock()
 	return l.store.disk.SyncDir(l.dir)
 }
 
@@ -124,6 +121,9 @@ func (l *Log) dropFirst() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.segments = l.segments[1:]
+	// The epoch of the last deleted batch stays, as that batch may have been the
+	// log's last. The file follows with its next write.
+	l.epochs = l.epochs.since(l.segments[0].base - 1)
 }
 
 // ExpireProducers forgets the producers whose newest batch has a timestamp

@@ -99,7 +99,7 @@ func (l *Log) BeginEpoch(epoch int32) error {
 // must still serve reads. Recovery finds the epochs after the recovery point
 // in the batches, and that point moves only with a durable copy of the file.
 func (l *Log) setEpochs(e epochs) {
-	// Epochs change only at their ends, so the count and the last entry tell.
+	// Epochs change only at their end here, so the last entry tells.
 	if n := len(e); n == len(l.epochs) && (n == 0 || e[n-1] == l.epochs[n-1]) {
 		return
 	}

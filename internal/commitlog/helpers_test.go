@@ -2,13 +2,17 @@ package commitlog
 
 import (
 	"bytes"
+	"context"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -333,4 +337,56 @@ func (r *rig) fail(failing vfs.Op, part string, err error) {
 		}
 		return nil
 	})
+}
+
+const errFull = syscall.ENOSPC
+
+// thinned is what cleaning makes of b: its offsets, epoch and sequences, with a
+// record for each timestamp. One without records keeps its greatest time.
+func thinned(b record.Batch, valueBytes int, timestamps ...int64) record.Batch {
+	const attributesAt, lastOffsetDeltaAt, maxTimestampAt = 21, 23, 35
+	thin := producerBatch(b.ProducerID(), b.BaseSequence(), valueBytes, timestamps...)
+	thin.SetBaseOffset(b.BaseOffset())
+	thin.SetLeaderEpoch(b.LeaderEpoch())
+	binary.BigEndian.PutUint32(thin[lastOffsetDeltaAt:], uint32(b.LastOffset()-b.BaseOffset()))
+	if len(timestamps) == 0 {
+		binary.BigEndian.PutUint64(thin[maxTimestampAt:], uint64(b.MaxTimestamp()))
+	}
+	binary.BigEndian.PutUint32(thin[crcAt:], crc32.Checksum(thin[attributesAt:], castagnoli()))
+	return thin
+}
+
+// only returns the batches of fill at these offsets.
+func only(offsets ...int64) (batches []byte) {
+	for _, offset := range offsets {
+		batches = append(batches, filled(offset, offset+1, 0)...)
+	}
+	return batches
+}
+
+func (r *rig) beginRewrite(from, until int64, batches []byte) (*Rewriter, error) {
+	w, err := r.Rewrite(from, until, r.End())
+	for ; err == nil && len(batches) > 0; batches = batches[len(firstBatch(batches)):] {
+		if err = w.Append(firstBatch(batches)); err != nil {
+			w.Abort()
+		}
+	}
+	return w, err
+}
+
+func (r *rig) tryRewrite(from, until int64, batches []byte) error {
+	w, err := r.beginRewrite(from, until, batches)
+	if err != nil {
+		return err
+	}
+	return w.Commit()
+}
+
+func (r *rig) scanned(from, until int64) (batches []byte) {
+	r.t.Helper()
+	check(r.t, r.Scan(context.Background(), from, until, func(b record.Batch) error {
+		batches = append(batches, b...)
+		return nil
+	}))
+	return batches
 }

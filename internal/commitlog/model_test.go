@@ -34,6 +34,10 @@ type machine struct {
 	// durable counts the batches that must survive a power loss.
 	durable int
 	epoch   int32
+	gone    []goneBatch
+	// held is a position that the log heldBy gave out, and has not cut.
+	held   Position
+	heldBy *Log
 }
 
 func TestLogAgreesWithModel(t *testing.T) {
@@ -52,6 +56,11 @@ func TestLogAgreesWithModel(t *testing.T) {
 			"truncate":            func(t *rapid.T) { check(t, m.shorten(t)) },
 			"crash in truncation": m.crashInTruncation,
 			"advance start":       m.advanceStart,
+			"save start":          m.saveStart,
+			"delete":              m.deleteSome,
+			"crash in deletion":   m.crashInDeletion,
+			"rewrite":             m.rewriteSome,
+			"crash in rewrite":    m.crashInRewrite,
 			"full disk":           m.workOnFullDisk,
 			"restart":             m.restartCleanly,
 			"crash":               m.crash,
@@ -77,7 +86,12 @@ func (m *machine) lastOf(producerID int64) (last record.Batch) {
 
 func (m *machine) drawBatch(t *rapid.T) modelBatch {
 	id, sequence := rapid.Int64Range(-1, 2).Draw(t, "producer"), int32(0)
-	if last := m.lastOf(id); last != nil {
+	switch last, gone := m.lastOf(id), m.goneLastOf(id); {
+	case gone.deleted:
+		sequence = gone.LastSequence() + 1
+	case gone.Batch != nil:
+		id = kafka.NoProducerID // a truncation has left it with a last batch that was cleaned away
+	case last != nil:
 		sequence = last.LastSequence() + 1
 	}
 	timestamps := rapid.SliceOfN(rapid.Int64Range(0, 40), 1, 3).Draw(t, "timestamps")
@@ -108,12 +122,16 @@ func (m *machine) tryAppend(t *rapid.T) error {
 // that this log began and left empty.
 func (m *machine) tryReplicate(t *rapid.T) error {
 	var sent []byte
-	before, epoch := len(m.batches), max(m.lastBatchEpoch(), 0)
+	before, epoch := len(m.batches), max(m.LastBatchEpoch(), 0)
 	for range rapid.IntRange(1, 6).Draw(t, "batches") {
 		b := m.drawBatch(t)
 		epoch += rapid.SampledFrom([]int32{0, 0, 0, 1}).Draw(t, "new epoch")
 		b.SetBaseOffset(m.end())
 		b.SetLeaderEpoch(epoch)
+		if rapid.IntRange(0, 5).Draw(t, "cleaned") == 5 {
+			b.SetBaseOffset(m.end() + rapid.Int64Range(0, 4).Draw(t, "gap"))
+			b = drawThinned(t, b)
+		}
 		m.batches, sent = append(m.batches, b), append(sent, b.Batch...)
 	}
 	m.epoch = max(m.epoch, epoch) + 1
@@ -141,6 +159,7 @@ func (m *machine) dropAbove(end int64) {
 	for len(m.batches) > 0 && m.end() > end {
 		m.batches = m.batches[:len(m.batches)-1]
 	}
+	m.gone = slices.DeleteFunc(m.gone, func(b goneBatch) bool { return b.NextOffset() > m.end() })
 }
 
 // shorten truncates the log, or now and then restarts it.
@@ -155,9 +174,11 @@ func (m *machine) shorten(t *rapid.T) (err error) {
 		err = m.TruncateTo(offset)
 	}
 	if restart || offset < m.base {
-		m.batches, m.base, m.start = nil, offset, offset
+		m.batches, m.gone, m.base, m.start, m.heldBy = nil, nil, offset, offset, nil
 	}
-	m.dropAbove(offset)
+	if m.dropAbove(offset); m.held.Offset > m.end() {
+		m.heldBy = nil
+	}
 	m.start, m.durable = min(m.start, m.end()), min(m.durable, len(m.batches))
 	return err
 }
@@ -220,12 +241,19 @@ func (m *machine) restartCleanly(t *rapid.T) {
 	check(t, m.Close())
 	m.store.Wait()
 	m.durable, m.checkpoint = len(m.batches), m.Checkpoint()
-	m.damageDerivedFiles(t)
+	lost := rapid.IntRange(0, 4).Draw(t, "lost checkpoint") == 4
+	if lost {
+		m.checkpoint = Checkpoint{}
+	} else {
+		m.damageDerivedFiles(t)
+	}
 	disk := m.mem()
 	if rapid.Bool().Draw(t, "power loss") {
 		disk = m.afterPowerLoss(t, disk)
 	}
-	m.reopen(t, disk, true, m.base)
+	if m.reopen(t, disk, true, m.base); lost {
+		m.checkpoint = m.Checkpoint()
+	}
 }
 
 func (m *machine) afterPowerLoss(t *rapid.T, disk *vfs.Mem) *vfs.Mem {
@@ -258,7 +286,7 @@ func freezeAfter(disk *vfs.Mem, operations int) *freezer {
 }
 
 func (m *machine) crashInTruncation(t *rapid.T) {
-	before, base, durable := slices.Clone(m.batches), m.base, m.durable
+	before, gone, base, durable := slices.Clone(m.batches), slices.Clone(m.gone), m.base, m.durable
 	f := freezeAfter(m.mem(), rapid.IntRange(0, 40).Draw(t, "operations"))
 	check(t, m.shorten(t))
 	m.stop()
@@ -272,7 +300,7 @@ func (m *machine) crashInTruncation(t *rapid.T) {
 	}
 	bases := []int64{m.base}
 	if f.frozen != nil {
-		m.batches, bases = before, append(bases, base)
+		m.batches, m.gone, bases = before, gone, append(bases, base)
 	}
 	m.reopen(t, disk, false, bases...)
 	if len(m.batches) < mustStay {
@@ -384,25 +412,34 @@ func (m *machine) verify(t *rapid.T) {
 	if got := m.readAll(); !bytes.Equal(got, want) || m.End().Offset != m.end() || m.Size() != int64(size) {
 		t.Fatalf("the log has %d bytes and ends at %d, want %d and %d", len(got), m.End().Offset, len(want), m.end())
 	}
-	if m.StartOffset() != m.start || m.LastBatchEpoch() != m.lastBatchEpoch() || m.Settled().Offset > m.end() {
+	knowsEpoch := len(m.batches) > 0 || len(m.gone) == 0
+	if m.StartOffset() != m.start || knowsEpoch && m.LastBatchEpoch() != m.lastBatchEpoch() || m.Settled().Offset > m.end() {
 		t.Fatalf("start %d, last epoch %d, settled %+v; want %d and %d", m.StartOffset(), m.LastBatchEpoch(), m.Settled(), m.start, m.lastBatchEpoch())
 	}
 	if len(m.fatals) > 0 {
 		t.Fatalf("fatal: %v", m.fatals)
 	}
 	m.verifyRetries(t)
+	m.verifyHeld(t)
 	// Lookups repair indexes, so some damage must be left for appends and crashes to meet.
 	if m.start < m.end() && rapid.Bool().Draw(t, "look up") {
 		for range 4 {
 			m.verifyRead(t)
 			m.verifyTimeLookup(t)
 		}
+		if !bytes.Equal(m.scanned(m.start, m.end()), want) {
+			t.Fatalf("a scan differs from the model")
+		}
 	}
 }
 
 func (m *machine) verifyRetries(t *rapid.T) {
 	for id := range int64(3) {
-		if last := m.lastOf(id); last != nil {
+		if gone := m.goneLastOf(id); gone.Batch != nil {
+			if _, _, err := m.producers.Check(producerBatch(id, gone.LastSequence()+1, 0, 0), false); gone.deleted && err != nil {
+				t.Fatalf("producer %d cannot go on after its deleted batch: %v", id, err)
+			}
+		} else if last := m.lastOf(id); last != nil {
 			retry := record.Batch(bytes.Clone(last))
 			retry.SetBaseOffset(0)
 			if got, err := m.Append(retry, m.epoch); err != nil || !got.Duplicate || got.BaseOffset != last.BaseOffset() {
@@ -420,14 +457,15 @@ func (m *machine) verifyRead(t *rapid.T) {
 	first := slices.IndexFunc(m.batches, func(b modelBatch) bool { return b.LastOffset() >= offset })
 	var want []byte
 	wantNext := m.batches[first].BaseOffset()
+	segments := m.view().segments
 	for i, b := range m.batches[first:] {
 		fits := len(want)+len(b.Batch) <= maxBytes || i == 0 && atLeastOne
-		if !fits || i > 0 && slices.Contains(m.SegmentOffsets(), b.BaseOffset()) {
+		if !fits || holding(segments, b.BaseOffset()) != holding(segments, m.batches[first].BaseOffset()) {
 			break
 		}
 		want, wantNext = append(want, b.Batch...), b.NextOffset()
 	}
-	if got, next := m.read(m.locate(offset), maxBytes, atLeastOne); !bytes.Equal(got, want) || wantNext >= m.start && next != m.locate(wantNext) {
+	if got, next := m.read(m.locate(offset), maxBytes, atLeastOne); !bytes.Equal(got, want) || wantNext >= m.start && next.at != m.locate(wantNext).at {
 		t.Fatalf("read %d bytes up to %+v, want %d up to offset %d", len(got), next, len(want), wantNext)
 	}
 }
@@ -435,7 +473,8 @@ func (m *machine) verifyRead(t *rapid.T) {
 func (m *machine) verifyTimeLookup(t *rapid.T) {
 	target := rapid.Int64Range(0, m.end()+41).Draw(t, "time")
 	var want Found
-	wantOK, wantMax := false, Found{Timestamp: -1}
+	var wantMax Found
+	wantOK, wantMaxOK := false, false
 	for _, b := range m.batches {
 		for i, timestamp := range b.timestamps {
 			here := Found{Offset: b.BaseOffset() + int64(i), Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()}
@@ -445,15 +484,15 @@ func (m *machine) verifyTimeLookup(t *rapid.T) {
 			if timestamp >= target && !wantOK {
 				want, wantOK = here, true
 			}
-			if timestamp > wantMax.Timestamp {
-				wantMax = here
+			if timestamp > wantMax.Timestamp || !wantMaxOK {
+				wantMax, wantMaxOK = here, true
 			}
 		}
 	}
 	if got, ok, err := m.FindTimestamp(target); got != want || ok != wantOK || err != nil {
 		t.Fatalf("found %+v, %v, %v; want %+v, %v", got, ok, err, want, wantOK)
 	}
-	if got, ok, err := m.FindMaxTimestamp(); got != wantMax || !ok || err != nil {
+	if got, ok, err := m.FindMaxTimestamp(); got != wantMax || ok != wantMaxOK || err != nil {
 		t.Fatalf("the greatest time is %+v, %v, %v; want %+v", got, ok, err, wantMax)
 	}
 }

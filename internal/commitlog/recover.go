@@ -183,7 +183,7 @@ func (s *segment) scanFile(size int64, verify thoroughness, visit func(record.Ba
 func (r *recovery) rescan(first int) error {
 	for i := first; i < len(r.segments); i++ {
 		s := r.segments[i]
-		if s.base > r.end.Offset && r.gaps.explainsGapBefore(s.base) {
+		if s.base > r.end.Offset && r.isCleanedBefore(i) {
 			r.end.Offset = s.base
 		}
 		if s.base != r.end.Offset {
@@ -216,6 +216,13 @@ func (r *recovery) rescan(first int) error {
 		}
 	}
 	return nil
+}
+
+// isCleanedBefore reports whether cleaning explains a gap before segment i. It
+// leaves none at the end of a log, so a batch must follow.
+func (r *recovery) isCleanedBefore(i int) bool {
+	next := slices.IndexFunc(r.segments[i:], func(s placed) bool { return s.index.size > 0 })
+	return next >= 0 && r.gaps.explainsGapBefore(r.segments[i+next].base)
 }
 
 // rewindProducers starts again from a snapshot that is not beyond the log's end.

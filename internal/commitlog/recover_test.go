@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -177,4 +178,26 @@ func FuzzRecovery(f *testing.F) {
 		r.restart(func() {})
 		r.wantContent(kept)
 	})
+}
+
+func TestEpochsThatBeginAtTheStartOffsetAreBelieved(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.fill(5)
+	r.AdvanceStart(1)
+	r.restart(func() { r.edit(r.files(epochsName)[0], func([]byte) []byte { return []byte("0\n1\n0 1\n") }) })
+	equal(t, "what is logged", r.logged.Len(), 0)
+	equal(t, "the epoch at the start", r.EpochAt(1), 0)
+}
+
+func TestLookupReportsDamageWithFileAndPosition(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.fill(8)
+	r.restart(func() {
+		r.edit(r.path(3, logSuffix), func(segment []byte) []byte { clear(segment[fillBytes:]); return segment })
+	})
+	_, err := r.Locate(4)
+	wantError(t, err, kafka.StorageError)
+	if logged := fmt.Sprint(r.logged.All()[0].ContextMap()); !strings.Contains(logged, r.path(3, logSuffix)+" is damaged at byte 170") {
+		t.Fatalf("the log says %s", logged)
+	}
 }

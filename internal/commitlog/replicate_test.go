@@ -133,3 +133,37 @@ func FuzzAppendReplicated(f *testing.F) {
 		r.wantContent(kept)
 	})
 }
+
+func TestFollowerStartsInsideABatch(t *testing.T) {
+	r, around := newRig(t, defaultSettings()), batchOf(1, 1, 2, 3)
+	around.SetBaseOffset(4)
+	around.SetLeaderEpoch(0)
+	check(t, r.RestartAt(5))
+	r.replicate(slices.Concat(around, only(7)))
+	r.restart(func() {})
+	equal(t, "the start", r.StartOffset(), 5)
+	r.wantContent(around, only(7))
+}
+
+func TestFollowerCrossesAGapThatNoSegmentCanSpan(t *testing.T) {
+	const far = 1 << 33
+	settings := defaultSettings()
+	settings.Compacted = true
+	r, beyond := newRig(t, settings), filled(far, far+2, 2)
+	equal(t, "the end before the gap", r.replicate(slices.Concat(only(0), beyond)).End.Offset, 1)
+	r.replicate(beyond)
+	check(t, r.Sync(math.MaxInt64))
+	r.open(r.mem().Crash(nil), r.checkpoint, false)
+	r.wantContent(only(0), beyond)
+	equal(t, "the end of epoch 0", fmt.Sprint(r.EpochEnd(0)), "0 1")
+}
+
+// A replica that holds other records in the gap must be told to cut them.
+func TestGapBelongsToTheEpochAfterIt(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.replicate(slices.Concat(filled(0, 3, 1), filled(9, 10, 2)))
+	for range 2 {
+		equal(t, "the end of epoch 1", fmt.Sprint(r.EpochEnd(1)), "1 3")
+		r.kill(func() { check(t, r.disk.Remove(r.files(epochsName)[0])) })
+	}
+}

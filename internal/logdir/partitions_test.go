@@ -183,3 +183,18 @@ func FuzzPartitionNames(f *testing.F) {
 		}
 	})
 }
+
+func TestUnassignedDirectoriesWithoutSegmentsAreRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := startNode(t, "/a")
+		n.stop(1)
+		must(t, n.disk.Mkdir("/a/orders-0"))
+		n.put("/a/orders-1/leader-epoch-checkpoint", "")
+		n.put("/a/orders-2/partition.metadata", "version: 0\ntopic_id: "+topicID(1).String())
+		n.put("/a/orders-3/notes", "mine")
+		n.start()
+		must(t, n.SetAsideStrays(func(kafka.TopicPartition, kafka.UUID) bool { return false }))
+		synctest.Wait()
+		equal(t, "what is left", fmt.Sprint(n.names("/a", "orders")), "[orders-3]")
+	})
+}
