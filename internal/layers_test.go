@@ -16,7 +16,7 @@ var rows = [][]string{
 	{"metadata", "producer", "isr"},
 	{"commitlog", "raftlog", "controller", "group", "peer", "server"},
 	{"adopt", "logdir", "cleaner", "quorum"},
-	{"partition", "membership"},
+	{"partition", "membership", "inspect"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker"},
 	{"api", "web"},

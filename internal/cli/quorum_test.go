@@ -21,7 +21,10 @@ func TestRecoverNeedsAStoppedNodeAndWarns(t *testing.T) {
 	}
 	run(1, "a controller that kept its disk")
 	stop := startNode(t, dir)
-	run(1, "locked")
+	if output := run(1, "stop the node"); strings.Contains(output, "log.dirs") {
+		t.Errorf("%q suggests another directory, which has no metadata to recover", output)
+	}
+	run(1, "belongs to node 7", "--override", "node.id=8")
 	stop()
 	before := run(0, "up to term", "--dry-run")
 	run(0, before+"Recovered. WARNING")

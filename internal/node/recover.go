@@ -23,11 +23,15 @@ func Recover(settings *config.Node, disk vfs.FS, dryRun bool) (_ *quorum.Survivo
 	if _, err := disk.Stat(settings.MetadataDir); err != nil { // locking would create it
 		return nil, fmt.Errorf("%w; run this on a controller that kept its disk", err)
 	}
-	dirs, err := logdir.Lock(logdir.Options{
+	options := logdir.Options{
 		Disk: disk, Paths: settings.LogDirs, MetadataDir: settings.MetadataDir,
 		NodeID: settings.ID, ClusterID: settings.ClusterID, MayRejoin: true, Log: zap.NewNop(),
-	})
+	}
+	dirs, err := logdir.Lock(options)
 	if err != nil {
+		if path, running := logdir.Running(options); running {
+			return nil, fmt.Errorf("node %d is running, and has locked %q; stop the node, then run this again", settings.ID, path)
+		}
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, dirs.Close(kafka.NoEpoch)) }()

@@ -150,8 +150,10 @@ func undecodable(codec kafka.Codec, cause error) error {
 	return fmt.Errorf("the records do not decompress as %v: %w", codec, cause)
 }
 
+var errInflatesPast = errors.New("the batch inflates to more than")
+
 func inflatesPast(limit int64) error {
-	return fmt.Errorf("the batch inflates to more than the %d bytes that tidemark.max.inflated.batch.bytes allows", limit)
+	return fmt.Errorf("%w the %d bytes that tidemark.max.inflated.batch.bytes allows", errInflatesPast, limit)
 }
 
 // withCode gives code to an error that has none.
