@@ -167,6 +167,12 @@ func segmentCases() []verifyCase {
 		{"a record's offset out of place", 2, resealed(record.HeaderSize+3, 8)},
 		{"a lost segment", 2, removing(ordersFile(6, ".*"))},
 		{"a segment that compaction emptied", 0, all(removing(ordersFile(6, ".*")), writing("data/cleaner-offset-checkpoint", "0\n1\norders 0 12\n"))},
+		{"a swap that was interrupted", 0, func(t *testing.T) {
+			kept, err := os.ReadFile(middle)
+			must(t, err)
+			writeFile(t, first+".swap", string(kept[second:]))
+			remove(t, ordersFile(6, ".*"), ordersFile(0, ".*index"), ordersFile(0, ".summary"))
+		}},
 		{"segments that retention removed", 0, removing(ordersFile(0, ".*"))},
 		{"an old format", 1, func(t *testing.T) {
 			message := []byte("\x00\x00\xff\xff\xff\xff\x00\x00\x00\x01v")
@@ -201,6 +207,7 @@ func otherFileCases() []verifyCase {
 		{"missing epochs", 0, removing(ordersEpochs)},
 		{"stale epochs", 0, writing(ordersEpochs, "0\n2\n0 0\n1 8\n")},
 		{"wrong epochs", 2, writing(ordersEpochs, "0\n3\n0 0\n1 4\n2 16\n")},
+		{"epochs that Kafka dropped with deleted records", 0, writing(ordersEpochs, "0\n2\n1 9\n2 16\n")},
 		{"an epoch beyond the end", 0, writing(ordersEpochs, "0\n4\n0 0\n1 8\n2 16\n3 30\n")},
 		{"a garbled checkpoint", 0, writing(highWatermarks, "0\n1\norders")},
 		{"a high watermark beyond the end", 0, writing(highWatermarks, "0\n1\norders 0 30\n")},

@@ -15,6 +15,9 @@ const (
 	TimeIndexSuffix = timeIndexSuffix
 	SummarySuffix   = summarySuffix
 	SnapshotSuffix  = snapshotSuffix
+	SwapSuffix      = swapSuffix
+	CleanedSuffix   = cleanedSuffix
+	CompactedName   = compactedName
 	EpochsName      = epochsName
 	MetadataName    = metadataName
 )

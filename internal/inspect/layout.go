@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -113,10 +114,7 @@ func (r *run) partitionsIn(dir string) ([]kafka.TopicPartition, error) {
 		}
 	}
 	slices.SortFunc(found, func(a, b kafka.TopicPartition) int {
-		if a.Topic != b.Topic {
-			return strings.Compare(a.Topic, b.Topic)
-		}
-		return int(a.Partition - b.Partition)
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	return found, err
 }
@@ -184,6 +182,8 @@ type segment struct {
 	active bool
 	// syncedTo is an offset below which the partition's records were durable.
 	syncedTo int64
+	// swapping marks the result of a cleaning that was interrupted before it took its name. It has no indexes.
+	swapping bool
 }
 
 func (s segment) sibling(suffix string) string {
@@ -223,25 +223,53 @@ func (r *run) list(dir string, recorded *checkpoints) *partition {
 	p := &partition{dir: dir, checkpoints: recorded}
 	p.name, _ = logdir.ParsePartitionName(baseName(dir))
 	syncedTo, _ := p.recorded(recoveryPointsName)
+	var swaps []segment
+	unfinished := false
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch offset, suffix, ok := commitlog.ParseName(entry.Name()); {
 		case !ok:
 		case suffix == commitlog.LogSuffix:
 			p.segments = append(p.segments, segment{path: path, base: offset, syncedTo: syncedTo})
+		case suffix == commitlog.CleanedSuffix:
+			unfinished = true
+		case suffix == commitlog.SwapSuffix:
+			// Kafka may split a segment into several, which count only once the first is finished.
+			if !unfinished || len(p.segments) > 0 && p.segments[len(p.segments)-1].base == offset {
+				swaps = append(swaps, segment{path: path, base: offset, swapping: true})
+			}
 		case suffix == commitlog.SnapshotSuffix:
 			p.snapshots = append(p.snapshots, numbered{path, offset})
 		default:
 			p.others = append(p.others, path)
 		}
 	}
+	for _, swap := range swaps {
+		r.applySwap(p, swap)
+	}
 	for i, s := range slices.Backward(p.segments) {
-		p.segments[i].active = true
+		p.segments[i].active = !s.swapping
 		if info, err := r.disk.Stat(s.path); err != nil || info.Size() > 0 {
 			break
 		}
 	}
 	return p
+}
+
+// applySwap lists a swap file in place of the segments that it covers, as a start would put it.
+func (r *run) applySwap(p *partition, swap segment) {
+	last := swap.base
+	// Its faults are reported when its turn comes.
+	quiet := newRun(r.disk, func(Fault) error { return nil })
+	quiet.scan(swap, func(b batch) bool {
+		if b.sound && swap.spans(b.header) {
+			last = b.header.LastOffset()
+		}
+		return true
+	})
+	p.segments = slices.DeleteFunc(p.segments, func(s segment) bool { return s.base >= swap.base && s.base <= last })
+	at, _ := slices.BinarySearchFunc(p.segments, swap.base, func(s segment, base int64) int { return cmp.Compare(s.base, base) })
+	p.segments = slices.Insert(p.segments, at, swap)
 }
 
 // segmentAt returns the segment in a file, which need not be one of the partition's.

@@ -156,13 +156,20 @@ func (c *partitionCheck) judgeGaps() {
 	recoveryPoint, recorded := c.recorded(recoveryPointsName)
 	start, _ := c.recorded(startOffsetsName)
 	cleanedTo, _ := c.recorded(cleanedOffsetsName)
+	compacted := c.thinned || !c.missing(filepath.Join(c.dir, commitlog.CompactedName)) ||
+		slices.ContainsFunc(c.segments, func(s segment) bool { return s.swapping })
+	// A snapshot is written only once all before it is durable.
+	var snapshotAt int64
+	if n := len(c.snapshots); n > 0 {
+		snapshotAt = c.snapshots[n-1].offset
+	}
 	for _, g := range c.gaps {
 		missing := fmt.Sprintf("offsets %d to %d are missing after this segment", g.from, g.until-1)
 		switch {
-		case g.until <= max(start, cleanedTo):
+		case g.until <= max(start, cleanedTo), compacted && g.until <= snapshotAt:
 		case recorded && g.after.base >= c.holdingBase(recoveryPoint):
-			c.report(Damage, g.after.path, g.position, "%s; a start sets aside all later segments", missing)
-		case c.thinned:
+			c.report(Damage, g.after.path, g.position, "%s; a start takes them for lost, and sets aside all later segments", missing)
+		case compacted:
 		case recorded:
 			c.report(Damage, g.after.path, g.position, "%s, and nothing shows that the log was compacted", missing)
 		default:

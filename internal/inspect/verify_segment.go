@@ -24,7 +24,11 @@ type segmentCheck struct {
 func (c *partitionCheck) verifySegment(s segment) int64 {
 	sc := &segmentCheck{partitionCheck: c, segment: s, greatest: kafka.NoTimestamp, orderly: true}
 	c.next = max(s.base, 0)
-	if s.base >= 0 && c.only != s.path {
+	if s.swapping {
+		c.report(Repairable, s.path, 0, "a cleaning was interrupted; a start puts this file in place of the segments that it covers")
+	}
+	withIndexes := s.base >= 0 && !s.swapping && c.only != s.path
+	if withIndexes {
 		sc.offsets, sc.times = sc.startIndex(commitlog.IndexSuffix), sc.startIndex(commitlog.TimeIndexSuffix)
 	}
 	for _, x := range []*indexCheck{sc.offsets, sc.times} {
@@ -41,7 +45,7 @@ func (c *partitionCheck) verifySegment(s segment) int64 {
 		return true
 	})
 	c.endKnown = result.torn || sc.end == result.size && (result.whole || result.size > 0)
-	if sc.orderly = sc.orderly && (result.whole || result.torn); s.base >= 0 && c.only != s.path {
+	if sc.orderly = sc.orderly && (result.whole || result.torn); withIndexes {
 		sc.finishIndexes(result.size)
 	}
 	return result.size
@@ -179,7 +183,7 @@ func (c *segmentCheck) finishIndex(x *indexCheck, suffix string, size int64, sum
 	case x.flaw != "":
 		c.report(Repairable, x.path, x.flawAt, "%s; Tidemark rebuilds the index", x.flaw)
 	case behind:
-		c.report(Repairable, x.path, 0, "the active segment's indexes are not written up to its end, as after a crash; a start rebuilds them")
+		c.report(Repairable, x.path, 0, "the active segment's indexes are not yet written up to its end; a start rebuilds them")
 	case summary != nil && !vouched:
 		c.report(Repairable, x.path, 0, "the index does not match the checksum in its summary; Tidemark rebuilds it")
 	}

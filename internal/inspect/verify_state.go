@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"math"
 	"path/filepath"
 	"slices"
 
@@ -51,15 +52,18 @@ func (c *partitionCheck) startEpochs() *epochsCheck {
 	}
 	recoveryPoint, recorded := c.recorded(recoveryPointsName)
 	e.from, _ = c.recorded(startOffsetsName)
+	if e.history.Len() > 0 {
+		// Kafka drops the epochs below the log's start, long before it records that start.
+		_, first := e.history.Entry(0)
+		e.from = max(e.from, first)
+	}
 	switch {
 	case recorded && c.checkpoints.clean:
 		e.trusted = recoveryPoint
 	case recorded:
 		e.trusted = c.holdingBase(recoveryPoint)
-	case e.history.Len() > 0:
-		// Kafka drops the epochs below the log's start, which is not known here.
-		_, e.from = e.history.Entry(0)
-		e.trusted = c.holdingBase(1<<63 - 1)
+	default:
+		e.trusted = c.holdingBase(math.MaxInt64)
 	}
 	return e
 }
@@ -97,7 +101,7 @@ func (c *partitionCheck) finishEpochs() {
 	e := c.epochs
 	switch {
 	case e == nil:
-	case e.flaw != "" && (e.stale || e.flawOffset >= e.trusted || e.flawEpoch == kafka.NoEpoch):
+	case e.flaw != "" && (e.stale || e.flawOffset >= e.trusted || e.history.Len() == 0):
 		c.report(Repairable, e.path, e.positionOf(e.flawEpoch), "%s; a start rebuilds the file", e.flaw)
 	case e.flaw != "":
 		c.report(Damage, e.path, e.positionOf(e.flawEpoch), "%s; if the batch is right, delete the file and a start rebuilds it", e.flaw)
