@@ -165,9 +165,9 @@ func foreignBatch(t *testing.T, base int64, attributes int16, lastDelta int32, r
 
 // writeOddRecords makes a compacted segment with headers, a marker and bytes that are not text.
 func writeOddRecords(t *testing.T, path string) {
-	const gzipped, marker = 0x01, 0x30
+	const gzipped, marker, horizon = 0x01, 0x30, 0x40
 	writeFile(t, path, string(slices.Concat(
-		foreignBatch(t, 0, gzipped, 9,
+		foreignBatch(t, 0, gzipped|horizon, 9,
 			kmsg.Record{OffsetDelta: 2, Key: []byte("\x1b[2J\a\x7f"), Value: []byte("é\"\\\n\u009b\u202e\U000e0001🌊"), Headers: []kmsg.Header{
 				{Key: "trace", Value: []byte{0xff, 0}}, {Key: "none"}, {Key: "", Value: []byte{}},
 			}},

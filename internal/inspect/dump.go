@@ -218,6 +218,9 @@ func describeBatch(b batch) Fields {
 	if h.ProducerID() >= 0 {
 		fields = append(fields, Fields{{"producerId", h.ProducerID()}, {"producerEpoch", h.ProducerEpoch()}, {"baseSequence", h.BaseSequence()}}...)
 	}
+	if horizon, ok := h.DeleteHorizon(); ok {
+		fields = fields.with("deleteHorizon", Millis(horizon))
+	}
 	for _, flag := range []Field{
 		{"logAppendTime", h.TimestampType() == kafka.LogAppendTime}, {"transactional", h.IsTransactional()}, {"control", h.IsControl()}, {"damaged", !b.sound},
 	} {

@@ -42,17 +42,16 @@ func (r *run) verifyFile(path string, found kind) error {
 	if p == nil {
 		return nil
 	}
-	switch found {
-	case segmentFile:
+	inLog := len(p.segments) > 0 && (found == epochsFile || slices.ContainsFunc(p.snapshots, func(s numbered) bool { return s.path == path }))
+	switch {
+	case inLog:
+		r.verifyPartition(p)
+	case found == epochsFile:
+		r.readEpochs(path)
+	case found == snapshotFile:
+		r.readSnapshot(path)
+	case found == segmentFile:
 		r.newPartitionCheck(p).verifySegment(p.segmentAt(path))
-	case epochsFile, snapshotFile:
-		if len(p.segments) > 0 && (found == epochsFile || slices.ContainsFunc(p.snapshots, func(s numbered) bool { return s.path == path })) {
-			r.verifyPartition(p)
-		} else if found == epochsFile {
-			r.readEpochs(path)
-		} else {
-			r.readSnapshot(path)
-		}
 	default:
 		s := p.segmentAt(strings.TrimSuffix(path, filepath.Ext(path)) + commitlog.LogSuffix)
 		if s.base < 0 {
