@@ -76,7 +76,7 @@ func TestWritableSettingsAreLive(t *testing.T) {
 			continue
 		}
 		for _, layers := range []Layers{{Broker: stored}, {Cluster: stored}} {
-			if acts := !reflect.DeepEqual(liveView(n, layers), base); acts != (s.status == statusHonoured) && key != "log.cleanup.policy" {
+			if acts := !reflect.DeepEqual(liveView(n, layers), base); acts != (s.status == statusHonoured) {
 				t.Errorf("%v: acts is %v, against its status", layers, acts)
 			}
 		}

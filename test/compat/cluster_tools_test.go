@@ -109,7 +109,8 @@ func TestToolReassignMovesAndCancels(t *testing.T) {
 		return errors.Join(err, started.Error())
 	})
 	o.expect("reassign-partitions --list", `orders-0: replicas: 3,2,1\. adding: 3\. removing: 1\.`)
-	o.expect(move+" --cancel", "Successfully cancelled partition reassignment for: orders-0")
+	// It would also wait for that broker, to clear its throttles.
+	o.expect(move+" --cancel --preserve-throttles", "Successfully cancelled partition reassignment for: orders-0")
 	o.expect("reassign-partitions --list", "No partition reassignments found")
 	o.awaitReplicas("orders", []int32{2, 1})
 
