@@ -17,7 +17,7 @@ import (
 
 // fill has Kafka write some of everything that a takeover must carry.
 func (k *predecessor) fill() {
-	k.createTopic("codecs", 2, map[string]string{"retention.ms": "86400000", "max.message.bytes": "500000"})
+	k.create("codecs", 2, map[string]string{"retention.ms": "86400000", "max.message.bytes": "500000"})
 	for _, codec := range allCodecs() {
 		k.write(numbered("codecs", 20), franzCodec(codec))
 	}
@@ -25,8 +25,7 @@ func (k *predecessor) fill() {
 	k.compact()
 	k.trimAndRecreate()
 
-	k.createTopic("retried", 1, nil)
-	k.ends("retried") // waits for its leader
+	k.create("retried", 1, nil)
 	k.producer = k.newProducerID()
 	for ; k.sequence < 3; k.sequence++ {
 		k.produceInSequence(k.sequence)
@@ -36,6 +35,17 @@ func (k *predecessor) fill() {
 	k.consumeInGroup("classic")
 	k.consumeInGroup("kip848", kgo.ServerSideBalancer())
 	k.transact()
+}
+
+// create waits until the topic is usable, which Kafka's answer does not promise.
+func (k *predecessor) create(topic string, partitions int32, settings map[string]string) {
+	k.createTopic(topic, partitions, settings)
+	eventually(k.t, "topic "+topic, func() error {
+		if ends := k.ends(topic); len(ends) != int(partitions) {
+			return fmt.Errorf("it ends at %v", ends)
+		}
+		return nil
+	})
 }
 
 func numbered(topic string, count int) (records []*kgo.Record) {
@@ -62,7 +72,7 @@ func (k *predecessor) alterSettings() {
 // compact leaves gaps, a tombstone and nothing more to clean, so that the log stands still.
 func (k *predecessor) compact() {
 	const keys, rounds = 5, 4
-	k.createTopic("compacted", 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "1000", "min.cleanable.dirty.ratio": "0"})
+	k.create("compacted", 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "1000", "min.cleanable.dirty.ratio": "0"})
 	began := time.Now().Add(-time.Minute)
 	for round := range rounds + 1 {
 		records := numbered("compacted", keys-round) // each round leaves one key with its last value
@@ -86,17 +96,17 @@ func (k *predecessor) compact() {
 
 func (k *predecessor) trimAndRecreate() {
 	admin, ctx := k.admin(), bounded(k.t)
-	k.createTopic("trimmed", 1, nil)
+	k.create("trimmed", 1, nil)
 	k.write(numbered("trimmed", 10))
 	deleted, err := admin.DeleteRecords(ctx, kadm.Offsets{"trimmed": {0: {Topic: "trimmed", At: 3}}})
 	must(k.t, "deleting records", err)
 	must(k.t, "deleting records", deleted.Error())
 
-	k.createTopic("recreated", 3, map[string]string{"segment.ms": "7777777"})
+	k.create("recreated", 3, map[string]string{"segment.ms": "7777777"})
 	k.write(numbered("recreated", 10))
 	_, err = admin.DeleteTopic(ctx, "recreated")
 	must(k.t, "deleting a topic", err)
-	k.createTopic("recreated", 1, nil)
+	k.create("recreated", 1, nil)
 	k.write(numbered("recreated", 2))
 }
 
@@ -141,7 +151,7 @@ func (k *predecessor) consumeInGroup(group string, options ...kgo.Opt) {
 // transact commits a transaction with records and offsets, and aborts one that has only offsets.
 func (k *predecessor) transact() {
 	const id, group = "copier", "transactional"
-	k.createTopic("copied", 1, nil)
+	k.create("copied", 1, nil)
 	client, ctx := k.client(kgo.TransactionalID(id)), bounded(k.t)
 	defer client.Close()
 	must(k.t, "beginning a transaction", client.BeginTransaction())

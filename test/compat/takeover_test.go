@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
 )
@@ -37,6 +38,8 @@ func TestTakeoverFromKafka(t *testing.T) {
 	k.Kind = cluster.Tidemark
 	k.start()
 	before = k.observe()
+	k.create("added", 1, nil)
+	k.write(numbered("added", 1))
 	k.stop()
 
 	// The steps of docs/migration.md.
@@ -46,6 +49,7 @@ func TestTakeoverFromKafka(t *testing.T) {
 	k.Kind = cluster.Kafka
 	k.start()
 	k.expectSame(before)
+	filesIn(t, k.DataDir, "added-0.*-stray")
 	k.write([]*kgo.Record{{Topic: "codecs", Value: []byte("back on Kafka")}})
 	before = k.observe()
 	k.stop()
@@ -213,7 +217,9 @@ func (k *predecessor) dynamicSettings(described kadm.ResourceConfigs, err error)
 	must(k.t, "describing settings", err)
 	must(k.t, "describing settings", described[0].Err)
 	for _, setting := range described[0].Configs {
-		if source := setting.Source.String(); strings.HasPrefix(source, "DYNAMIC") {
+		// Tidemark publishes the file's minimum as the cluster's, as Kafka does from 4.1 on.
+		isPublished := setting.Key == "min.insync.replicas" && setting.Source == kmsg.ConfigSourceDynamicDefaultBrokerConfig
+		if source := setting.Source.String(); strings.HasPrefix(source, "DYNAMIC") && !isPublished {
 			settings = append(settings, fmt.Sprint(setting.Key, "=", setting.MaybeValue(), " from ", source))
 		}
 	}
