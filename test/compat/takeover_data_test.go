@@ -106,7 +106,8 @@ func (k *predecessor) trimAndRecreate() {
 	k.write(numbered("recreated", 10))
 	_, err = admin.DeleteTopic(ctx, "recreated")
 	must(k.t, "deleting a topic", err)
-	k.create("recreated", 1, nil)
+	// A restarted Kafka 4.4 gives a topic the settings of the deleted one of its name, unless it has its own.
+	k.create("recreated", 1, map[string]string{"segment.ms": "8888888"})
 	k.write(numbered("recreated", 2))
 }
 

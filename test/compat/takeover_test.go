@@ -167,7 +167,6 @@ func (k *predecessor) takeOver(before observed) {
 		k.t.Error("Kafka's metadata log has changed")
 	}
 	output := k.Output()[printed:]
-	k.t.Logf("Tidemark's output:\n%s", output)
 	if strings.Count(output, "taking over from Kafka") != 1 || strings.Contains(output, "recovery cut") || strings.Contains(output, "ERROR") {
 		k.t.Error("want one takeover, with no error and nothing cut")
 	}
