@@ -53,7 +53,7 @@ func TestAnEmptiedGroupAgesFromWhenItBecameEmpty(t *testing.T) {
 	h := newHarness(t, expiring)
 	member := h.soleMember()
 	h.pass(2 * retention)
-	h.leave(Identity{MemberID: member})
+	h.wantEqual(h.leave(Identity{MemberID: member}), kafka.None)
 	h.pass(3 * time.Minute)
 	h.wantError(h.commit("", -1, offsetAt("orders", 1, 3)), nil)
 	h.restart()
@@ -118,7 +118,7 @@ func TestAfterAnOutageClientsHaveOneIntervalToReturn(t *testing.T) {
 
 func TestAGroupThatHoldsNothingGoesAtTheNextCheckUnlessSomeoneIsJoining(t *testing.T) {
 	h := newHarness(t, expiring)
-	h.leave(Identity{MemberID: h.reply(h.join(""), nil).MemberID})
+	h.wantEqual(h.leave(Identity{MemberID: h.reply(h.join(""), nil).MemberID}), kafka.None)
 	h.pass(checkInterval - time.Second)
 	h.reply(h.join("", takingIDFirst), kafka.MemberIDRequired)
 	h.pass(time.Second)

@@ -28,7 +28,7 @@ func offsetsSuite() suite {
 	return suite{name: "offsets", rounds: 1, tidemarkOnly: true, workloads: []workload{{
 		name: "offsets", ownNode: true, settings: offsetsSettings, run: manyCommits,
 		figures: []figure{
-			{subject: "Five million commits over 20,000 groups", unit: "requests/s", better: higher},
+			{subject: "250 commits from each of 20,000 groups", unit: "requests/s", better: higher},
 			{subject: topic, unit: "MB in all"},
 			{subject: topic, unit: "MB allowed: active segments and twice the live records"},
 			{subject: topic, unit: "MB in active segments"},

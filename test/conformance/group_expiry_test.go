@@ -134,10 +134,10 @@ func TestGroupExpiryByTheBrokersRetentionAcrossARestart(t *testing.T) {
 	memberless.store(refunds, 2)
 	leaver.leave()
 	time.Sleep(stagger)
-	restarted := time.Now()
 	if err := node.Restart(); err != nil {
 		t.Fatal(err)
 	}
+	restarted := time.Now()
 
 	c = connectTo(t, node.Addr)
 	memberless, live, emptied = memberless.resume(c), live.resume(c), emptied.resume(c)
@@ -146,7 +146,7 @@ func TestGroupExpiryByTheBrokersRetentionAcrossARestart(t *testing.T) {
 	emptied.awaitOffsets(second.Add(offsetsRetention))
 	emptied.awaitState(groupDead)
 	memberless.awaitState(groupDead)
-	if time.Since(restarted) >= offsetsRetention {
+	if time.Since(restarted) > offsetsRetention-stagger/2 {
 		t.Error("the offsets lasted as if their time had begun with the restart")
 	}
 	live.wantOffsets(3)
