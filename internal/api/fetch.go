@@ -10,6 +10,9 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
+// maxInlineWaitMs bounds how long a connection may fail to notice that its follower has left.
+const maxInlineWaitMs = 1000
+
 func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Later, error) {
 	request, err := decode[*kmsg.FetchRequest](raw)
 	if err != nil {
@@ -22,6 +25,11 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 	poll, err := a.Fetches.Start(request)
 	if err != nil {
 		return nil, out.EncodeFetch(version, &wire.FetchResponse{ErrorCode: kafka.WireCode(err)})
+	}
+	if c.client.Peer && request.MaxWaitMillis <= maxInlineWaitMs {
+		// A follower sends nothing else meanwhile, and a hand-off would delay every replicated write.
+		poll.Wait(c.ctx)
+		return nil, a.encodeFetch(c, version, poll.Collect(), out)
 	}
 	if poll.Ready() {
 		return nil, a.encodeFetch(c, version, poll.Collect(), out)

@@ -65,7 +65,7 @@ func (p *Poll) Ready() bool {
 			return true
 		}
 		if p.session.isFollower() && p.sessionID != 0 && !c.knowsMarks(&seen.view) {
-			p.session.hurry()
+			p.session.alarm.hurry(markDelay)
 		}
 		available := seen.view.Available(seen.from)
 		counted := min(available, int64(c.maxBytes))
@@ -85,15 +85,15 @@ func (p *Poll) Ready() bool {
 	return false
 }
 
-// Wait returns when the poll is ready, its time is up, or ctx ends.
+// Wait returns when the poll is ready, its time is up, a newer poll of its
+// session waits, or ctx ends.
 func (p *Poll) Wait(ctx context.Context) {
-	expired := time.NewTimer(time.Until(p.deadline))
-	defer p.session.unsubscribe(expired)
-	changed := p.session.subscribe(expired)
+	changed, expired := p.session.subscribe(), p.session.alarm.set(p.deadline)
+	defer p.session.alarm.clear(expired)
 	for !p.Ready() {
 		select {
 		case <-changed:
-		case <-expired.C:
+		case <-expired:
 			return
 		case <-p.interrupted:
 			return

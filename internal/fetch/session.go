@@ -37,8 +37,8 @@ type session struct {
 	changed   []*cursor
 	// waiter wakes the newest poll that waits.
 	waiter chan struct{}
-	// expiry is that poll's timer, until hurry has brought it forward.
-	expiry *time.Timer
+
+	alarm alarm
 }
 
 func newSession(partitions Partitions, r reader) *session {
@@ -143,38 +143,15 @@ func (s *session) noteCommit(c *cursor) {
 		c.markQueued = true
 		s.changed = append(s.changed, c)
 	}
-	s.hurryLocked()
-}
-
-// hurry has the waiting poll end within markDelay.
-func (s *session) hurry() {
-	s.changesMu.Lock()
-	defer s.changesMu.Unlock()
-	s.hurryLocked()
-}
-
-func (s *session) hurryLocked() {
-	if s.expiry != nil {
-		s.expiry.Reset(markDelay)
-		s.expiry = nil
-	}
+	s.alarm.hurry(markDelay)
 }
 
 // subscribe returns a channel that signals later changes.
-func (s *session) subscribe(expiry *time.Timer) <-chan struct{} {
+func (s *session) subscribe() <-chan struct{} {
 	s.changesMu.Lock()
 	defer s.changesMu.Unlock()
-	s.waiter, s.expiry = make(chan struct{}, 1), expiry
+	s.waiter = make(chan struct{}, 1)
 	return s.waiter
-}
-
-func (s *session) unsubscribe(expiry *time.Timer) {
-	s.changesMu.Lock()
-	defer s.changesMu.Unlock()
-	expiry.Stop()
-	if s.expiry == expiry {
-		s.expiry = nil
-	}
 }
 
 // close stops the watching. A poll that still holds the session can finish.
@@ -182,6 +159,7 @@ func (s *session) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
+	s.alarm.release()
 	for _, c := range s.cursors {
 		c.unwatch()
 	}

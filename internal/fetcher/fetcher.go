@@ -29,6 +29,7 @@ type fetcher struct {
 	// questions is for asking while an answer still lies in conn's buffer.
 	questions *peer.Conn
 	session   session
+	deadline  deadline
 	// resting holds the replicas that have failed and are left out for a while.
 	resting []*replica
 }
@@ -64,6 +65,7 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 
 func (f *fetcher) run(ctx context.Context) {
 	defer f.conn.Close()
+	defer f.deadline.release()
 	for failures := 0; ctx.Err() == nil; {
 		err := f.introduce(ctx)
 		for err == nil && ctx.Err() == nil {
@@ -115,8 +117,7 @@ func (f *fetcher) fetch(ctx context.Context) error {
 	}
 	request.MaxWaitMillis = int32(wait.Milliseconds())
 
-	ctx, cancel := context.WithTimeout(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)
-	defer cancel()
+	ctx = f.deadline.atLeast(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)
 	body, err := f.conn.Exchange(ctx, request)
 	if err != nil {
 		return err
