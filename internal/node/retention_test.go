@@ -1,6 +1,8 @@
 package node_test
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,10 +57,10 @@ func (m *machine) wantStart(topic string, want int64) {
 }
 
 // replicasOfT starts a controller and three brokers, and writes offsets 0 to 9 of t. The leader comes first.
-func (c *cluster) replicasOfT(minISR string) (brokers []*machine) {
+func (c *cluster) replicasOfT(minISR string, settings ...string) (brokers []*machine) {
 	const voter = "controller.quorum.voters=9@n9:9093"
 	controller := c.add(9, controllerOnly, voter, "min.insync.replicas="+minISR).launch()
-	all := c.three(brokerOnly, voter)
+	all := c.three(append(settings, brokerOnly, voter)...)
 	controller.mustStart()
 	all[0].mustCreate("t", 1, 3)
 	for _, id := range all[0].topics()["t"][0].Replicas {
@@ -159,6 +161,64 @@ func TestAnIdleProducerIsForgotten(t *testing.T) {
 				c.t.Errorf("copy %d of a batch went to offset %d, want %d", i, got, want)
 			}
 			time.Sleep(4 * time.Second)
+		}
+	})
+}
+
+// recordsOf reads a key's values from one replica of t, with "deleted" for a tombstone.
+func (m *machine) recordsOf(key string) (values []string) {
+	m.t.Helper()
+	request := kmsg.NewPtrFetchRequest()
+	asked := []kmsg.FetchRequestTopicPartition{kmsg.NewFetchRequestTopicPartition()}
+	request.Version, request.Topics = 12, []kmsg.FetchRequestTopic{{Topic: "t", Partitions: asked}}
+	for asked[0].PartitionMaxBytes = 1; ; {
+		answer := ask[*kmsg.FetchResponse](m, request).Topics[0].Partitions[0]
+		if answer.ErrorCode == 0 && asked[0].FetchOffset >= answer.HighWatermark {
+			return values
+		}
+		batch, _, err := record.Next(answer.RecordBatches)
+		if err != nil {
+			m.t.Fatalf("%s gave error %d at offset %d: %v", m.name, answer.ErrorCode, asked[0].FetchOffset, err)
+		}
+		// Each batch has at most one record.
+		var only kmsg.Record
+		if only.ReadFrom(batch[record.HeaderSize:]) == nil && string(only.Key) == key {
+			values = append(values, cmp.Or(string(only.Value), "deleted"))
+		}
+		asked[0].FetchOffset = batch.NextOffset()
+	}
+}
+
+func TestAReplicaThatWasAwayBringsNoDeletedKeyBack(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		brokers := c.replicasOfT("2", "log.cleaner.backoff.ms=500")
+		leader, away := brokers[0], brokers[1]
+		leader.alter("t", "cleanup.policy=compact", "delete.retention.ms=100", "segment.ms=100", "min.cleanable.dirty.ratio=0")
+		put := func(key string, value []byte) {
+			var builder record.Builder
+			builder.Add(time.Now().UnixMilli(), []byte(key), value)
+			leader.mustWrite("t", builder.Batch())
+		}
+		churn := func() {
+			for range 6 {
+				time.Sleep(time.Second)
+				put("other", []byte("value"))
+			}
+		}
+		put("key", []byte("value"))
+		away.stop()
+		put("key", nil)
+		churn()
+		if got := leader.recordsOf("key"); !slices.Equal(got, []string{"deleted"}) {
+			c.t.Errorf("while a replica is away, the leader has %q", got)
+		}
+
+		startAll(away)[0].awaitFullISRs()
+		churn()
+		for _, m := range brokers {
+			if got := m.recordsOf("key"); len(got) > 0 {
+				c.t.Errorf("in the end %s has %q", m.name, got)
+			}
 		}
 	})
 }
