@@ -84,6 +84,8 @@ func TestAnAcknowledgedStartSurvivesTheLossOfEveryBroker(t *testing.T) {
 				brokers[0].wantDeletion("t", 7, kafka.None)
 				for _, m := range brokers {
 					lose(m)
+					saved, _ := vfs.ReadFile(m.disk, "/data/log-start-offset-checkpoint") // a missing file fails the check
+					c.mustMention(string(saved), "t 0 7\n")
 				}
 				startAll(brokers...)[0].awaitFullISRs()
 				brokers[0].stop()
