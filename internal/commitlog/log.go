@@ -6,6 +6,10 @@
 // has covered survives a power loss; what Append has returned survives the end
 // of the process. Readers never wait for an append or a sync, and an idle log
 // costs no goroutine, timer or buffer.
+//
+// Segments are deleted from the front, and sealed ones are replaced by thinner
+// ones, under the eyes of readers. So offsets may be missing anywhere but at the
+// end, and a batch or a segment may be empty.
 package commitlog
 
 import (
