@@ -178,6 +178,8 @@ func (m *machine) crashInDeletion(t *rapid.T) {
 	if finished {
 		bases = m.SegmentOffsets()[:1]
 	}
+	// After a kill, a power loss could bring back one segment. That is harmless, but the model has forgotten it.
+	check(t, disk.SyncDir(m.dir))
 	end := m.end()
 	m.open(disk, m.checkpoint, false)
 	m.become(between(m.batches, m.SegmentOffsets()[0], math.MaxInt64), true)

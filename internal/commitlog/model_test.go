@@ -35,6 +35,8 @@ type machine struct {
 	durable int
 	epoch   int32
 	gone    []goneBatch
+	// disturbed says that the files which stand in for a lost checkpoint may be gone.
+	disturbed bool
 	// held is a position that the log heldBy gave out, and has not cut.
 	held   Position
 	heldBy *Log
@@ -165,7 +167,7 @@ func (m *machine) dropAbove(end int64) {
 // shorten truncates the log, or now and then restarts it.
 func (m *machine) shorten(t *rapid.T) (err error) {
 	defer m.store.Wait()
-	m.epoch++
+	m.epoch, m.disturbed = m.epoch+1, true
 	offset, restart := max(m.end()-rapid.Int64Range(-1, 25).Draw(t, "records"), 0), rapid.IntRange(0, 7).Draw(t, "restart") == 7
 	if restart {
 		offset += rapid.Int64Range(0, 30).Draw(t, "ahead")
@@ -241,7 +243,7 @@ func (m *machine) restartCleanly(t *rapid.T) {
 	check(t, m.Close())
 	m.store.Wait()
 	m.durable, m.checkpoint = len(m.batches), m.Checkpoint()
-	lost := rapid.IntRange(0, 4).Draw(t, "lost checkpoint") == 4
+	lost := rapid.IntRange(0, 4).Draw(t, "lost checkpoint") == 4 && !m.disturbed
 	if lost {
 		m.checkpoint = Checkpoint{}
 	} else {
@@ -372,9 +374,10 @@ func (m *machine) reopen(t *rapid.T, disk *vfs.Mem, closedCleanly bool, bases ..
 
 func (m *machine) damageDerivedFiles(t *rapid.T) {
 	derived := slices.DeleteFunc(m.files(""), func(path string) bool {
-		return strings.Contains(path, logSuffix) || strings.HasSuffix(path, metadataName)
+		return strings.Contains(path, logSuffix) || strings.HasSuffix(path, metadataName) || strings.HasSuffix(path, compactedName)
 	})
 	for range rapid.IntRange(0, min(len(derived), 5)).Draw(t, "damaged files") {
+		m.disturbed = true
 		path := rapid.SampledFrom(derived).Draw(t, "file")
 		content, _ := vfs.ReadFile(m.disk, path)
 		at := rapid.IntRange(0, max(len(content)-1, 0)).Draw(t, "at")

@@ -186,7 +186,9 @@ func TestHalfDoneSwapStopsTheNodeAndIsFinishedByTheNextStart(t *testing.T) {
 	r.fail(vfs.OpRemove, "3.log", syscall.EIO)
 	wantError(t, r.tryRewrite(0, 6, only(1, 4)), kafka.StorageError)
 	equal(t, "the number of fatal errors", len(r.fatals), 1)
-	r.open(r.mem().Crash(nil), r.checkpoint, false)
+	r.mem().SetFault(nil)
+	check(t, r.disk.Remove(r.files(compactedName)[0]))
+	r.open(r.mem().Clone(), Checkpoint{}, false)
 	r.wantContent(only(1, 4, 6, 7))
 }
 

@@ -105,6 +105,7 @@ func (l *Log) resumeSwap(base int64, bases []int64) error {
 		return fmt.Errorf("finish an interrupted cleaning: %w", err)
 	}
 	l.store.log.Info("finishing an interrupted cleaning", zap.String("file", path))
+	_ = l.markCompacted() // a power loss may have taken the mark, but it is not worth stopping for
 	return l.completeSwap(base, slices.DeleteFunc(slices.Clone(bases), func(old int64) bool { return old < base || old >= next }))
 }
 
@@ -114,11 +115,15 @@ func (l *Log) allowGapsBelow(base int64) error {
 	if err := l.sealBelow(base); err != nil {
 		return err
 	}
-	// The mark matters only if the checkpoint is lost; see gapEvidence.
-	if err := createEmpty(l.store.disk, filepath.Join(l.dir, compactedName)); err != nil {
+	if err := l.markCompacted(); err != nil {
 		return err
 	}
 	return l.store.raiseCheckpoint(l.dir, Checkpoint{RecoveryPoint: base})
+}
+
+// markCompacted matters only if the checkpoint is lost; see gapEvidence.
+func (l *Log) markCompacted() error {
+	return createEmpty(l.store.disk, filepath.Join(l.dir, compactedName))
 }
 
 // gapEvidence tells a gap that cleaning left between two segments from one that
