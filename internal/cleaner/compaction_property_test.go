@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
 
+	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -262,4 +264,54 @@ func TestAValueIsDurableBeforeItReplacesAnother(t *testing.T) {
 		p.resumeOn(left)
 		p.check()
 	})
+}
+
+func TestAReaderAndAWriterGoOnDuringCleanings(t *testing.T) {
+	p := newTable(t)
+	p.Policy.DeleteRetentionMs, p.Policy.SegmentBytes = math.MaxInt64, 500
+	log, written := p.Log.Log, make(chan struct{}, 20)
+	var read []record.Batch
+	var others errgroup.Group
+	others.Go(func() error {
+		for range written {
+			if b := p.backlog(); b.isDue() {
+				if err := p.tryCleaning(b); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	const batches = 400
+	position := log.End()
+	readOne := func() {
+		section, next, err := log.Read(position, log.End(), 1, true)
+		succeed(t, err)
+		defer section.Release()
+		data, err := section.AppendTo(nil)
+		succeed(t, err)
+		read, position = append(read, data), next
+	}
+	for i := range batches {
+		text := fmt.Sprintf("k%d=%d k%d", i%7, i, i%11)
+		if i%3 == 0 {
+			p.writeSegment(text)
+		} else {
+			p.write(text)
+		}
+		select {
+		case written <- struct{}{}:
+		default:
+		}
+		if runtime.Gosched(); i%10 == 0 { // so the reader stays among the segments that are swapped
+			readOne()
+		}
+	}
+	close(written)
+	for position.Offset < log.End().Offset {
+		readOne()
+	}
+	succeed(t, others.Wait())
+	same(t, "what the reader has", latestValues(p.entriesOf(read...)), latestValues(p.history))
+	p.check()
 }
