@@ -12,6 +12,7 @@
 //	go run ./bench -suite three-nodes
 //	go run ./bench -suite failover
 //	go run ./bench -suite offsets
+//	go run ./bench -suite compaction
 //	go run ./bench -brokers tidemark -workloads small,commits
 package main
 

@@ -37,6 +37,7 @@ func suites() []suite {
 		},
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
 		offsetsSuite(),
+		compactionSuite(),
 	}
 }
 
