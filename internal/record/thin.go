@@ -69,7 +69,8 @@ func (t *Thinner) Thin(b Batch, horizonMs int64, keep func(Keyed) bool) (Batch, 
 		return b, nil
 	}
 
-	header := append(t.out.batch[:0], b[:HeaderSize]...)
+	t.out.batch = append(t.out.batch[:0], b[:HeaderSize]...)
+	header := t.out.batch
 	header.putInt32(countAt, left.count)
 	switch {
 	case left.count == 0:
@@ -81,7 +82,6 @@ func (t *Thinner) Thin(b Batch, horizonMs int64, keep func(Keyed) bool) (Batch, 
 	case !hasHorizon:
 		header.putInt64(baseTimestampAt, left.firstTimestamp)
 	}
-	t.out.batch = header
 	if left.count > 0 {
 		header.putInt64(maxTimestampAt, left.maxTimestamp)
 		if err := t.write(&p, header.BaseTimestamp()); err != nil {
