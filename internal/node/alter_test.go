@@ -90,7 +90,7 @@ func TestAChangeThroughAnyBrokerHoldsOnAllOnceAnswered(t *testing.T) {
 }
 
 func TestABrokerThatWasAwayLearnsOfChanges(t *testing.T) {
-	forEachVictim(t, func(c *cluster, victim, witness *machine) {
+	forEachVictim(t, func(_ *cluster, victim, witness *machine) {
 		victim.kill()
 		witness.alter(victim, "message.max.bytes=10")
 		startAll(victim)
