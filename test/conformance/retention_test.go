@@ -47,7 +47,12 @@ func segmentAt(timestamps ...int64) batch.Batch {
 
 func TestRetentionOnANodeOfItsOwn(t *testing.T) {
 	t.Parallel()
-	node := startNode(t, map[string]string{"log.retention.check.interval.ms": "50", "log.initial.task.delay.ms": "0"})
+	node := startNode(t, map[string]string{
+		"log.retention.check.interval.ms": "50",
+		"log.initial.task.delay.ms":       "0",
+		// Kafka leaves the retention of compacted topics to its compaction thread.
+		"log.cleaner.backoff.ms": "100",
+	})
 	c := connectTo(t, node.Addr)
 	young := recently()
 	old := young - 2*hourMs
@@ -82,6 +87,9 @@ func TestRetentionOnANodeOfItsOwn(t *testing.T) {
 	trimmed := c.createTopic(1, "retention.ms=-1", "segment.bytes=1048576")
 	c.produce(trimmed, 0, segmentAt(young), segmentAt(young, young, young))
 	wantEqual(t, "deletion", c.deleteRecords(deleteRecordsVersion, trimmed, 0, 2), lowWatermark{Offset: 2})
+	for _, test := range cases {
+		c.awaitStart(test.log, test.start)
+	}
 	c.awaitRetentionRound()
 
 	check := func(t *testing.T) {
