@@ -82,6 +82,7 @@ func TestNoFile(t *testing.T) {
 		ReplicaLagTime: 30 * time.Second, ReplicaFetchers: 1, ReplicaFetchWait: 500 * time.Millisecond, ReplicaFetchBackoff: time.Second,
 		ReplicaSocketTimeout: 30 * time.Second, ReplicaFetchMinBytes: 1, ReplicaFetchMaxBytes: 1 << 20, ReplicaFetchResponseMaxBytes: 10 << 20,
 		RecoveryPointCheckpointInterval: time.Minute, LogStartCheckpointInterval: time.Minute, HighWatermarkCheckpointInterval: 5 * time.Second,
+		RetentionCheckInterval: 5 * time.Minute, ProducerExpiration: 24 * time.Hour, ProducerExpirationCheckInterval: 10 * time.Minute,
 		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1, GroupMembersMaxBytes: 128 << 20,
 		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second, OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 10 * time.Minute,
 		OffsetsTopicPartitions: 50, OffsetsTopicReplicationFactor: 1, OffsetsTopicSegmentBytes: 100 << 20,
@@ -107,7 +108,7 @@ func TestKafkasStockSettings(t *testing.T) {
 	if len(n.Notices) != 2 {
 		t.Fatalf("notices: %q", n.Notices)
 	}
-	wantParts(t, n.Notices[0], "not built", "log.retention.hours", "transaction.state.log.min.isr")
+	wantParts(t, n.Notices[0], "not built", "transaction.state.log.min.isr")
 	wantParts(t, n.Notices[1], "without effect", "num.io.threads")
 }
 
