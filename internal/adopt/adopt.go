@@ -90,8 +90,7 @@ func read(ctx context.Context, source Source) (*Plan, error) {
 }
 
 // Tidy does what Kafka's next start would have: it removes the files that
-// Kafka had done with, and trims preallocated segments. It need not be
-// durable, as the logs open rightly without it.
+// Kafka had done with, and trims preallocated segments.
 func (p *Plan) Tidy() error {
 	for _, path := range p.litter {
 		if err := p.disk.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -103,7 +102,7 @@ func (p *Plan) Tidy() error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(file.Truncate(size), file.Close()); err != nil {
+		if err := errors.Join(file.Truncate(size), file.Sync(), file.Close()); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,7 @@ func (k *predecessor) fill() {
 		k.write(numbered("codecs", 20), franzCodec(codec))
 	}
 	k.alterSettings()
+	k.addAndRemoveObstacles()
 	k.compact()
 	k.trimAndRecreate()
 
@@ -67,6 +68,25 @@ func (k *predecessor) alterSettings() {
 	check(admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Name: "log.retention.ms", Value: new("999999999")}}))
 	check(admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Name: "message.max.bytes", Value: new("700000")}}, k.ID))
 	check(admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: "max.message.bytes"}, {Name: "flush.ms", Value: new("60000")}}, "codecs"))
+}
+
+// addAndRemoveObstacles leaves records of a quota and a credential, which must cancel out.
+func (k *predecessor) addAndRemoveObstacles() {
+	admin, ctx := k.admin(), bounded(k.t)
+	for _, remove := range []bool{false, true} {
+		altered, err := admin.AlterClientQuotas(ctx, []kadm.AlterClientQuotaEntry{{
+			Entity: kadm.ClientQuotaEntity{{Type: "user", Name: new("ann")}, {Type: "client-id"}},
+			Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: 1024, Remove: remove}},
+		}})
+		must(k.t, "changing a quota", err)
+		must(k.t, "changing a quota", altered[0].Err)
+	}
+	check := func(altered kadm.AlteredUserSCRAMs, err error) {
+		must(k.t, "changing a credential", err)
+		must(k.t, "changing a credential", altered.Error())
+	}
+	check(admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: "ann", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "tide"}}))
+	check(admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: "ann", Mechanism: kadm.ScramSha256}}, nil))
 }
 
 // compact leaves gaps, a tombstone and nothing more to clean, so that the log stands still.
