@@ -111,7 +111,6 @@ func (l *Log) deleteFirst(s placed) error {
 	}
 	l.dropFirst()
 	s.abandon()
-	l.store.metrics.deletions.Inc()
 	return l.removeIndexFiles(s.base)
 }
 

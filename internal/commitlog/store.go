@@ -136,9 +136,9 @@ func (l *Log) storageError(err error) error {
 }
 
 type metrics struct {
-	openSegments                                 prometheus.Gauge
-	syncSeconds                                  prometheus.Histogram
-	rolls, deletions, errors, rebuilds, cutBytes prometheus.Counter
+	openSegments                      prometheus.Gauge
+	syncSeconds                       prometheus.Histogram
+	rolls, errors, rebuilds, cutBytes prometheus.Counter
 }
 
 func newMetrics(registerer prometheus.Registerer) metrics {
@@ -152,10 +152,9 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 			Name: "tidemark_log_sync_seconds", Help: "Time taken to make a partition's records durable.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}),
-		rolls:     counter("tidemark_log_rolls_total", "Segments rolled."),
-		deletions: counter("tidemark_log_deleted_segments_total", "Segments deleted from the front of logs."),
-		errors:    counter("tidemark_log_storage_errors_total", "Reads and writes of partition files that failed."),
-		rebuilds:  counter("tidemark_log_index_rebuilds_total", "Segments whose indexes were missing or damaged, and were rebuilt."),
-		cutBytes:  counter("tidemark_log_recovery_cut_bytes_total", "Bytes that recovery took out of logs."),
+		rolls:    counter("tidemark_log_rolls_total", "Segments rolled."),
+		errors:   counter("tidemark_log_storage_errors_total", "Reads and writes of partition files that failed."),
+		rebuilds: counter("tidemark_log_index_rebuilds_total", "Segments whose indexes were missing or damaged, and were rebuilt."),
+		cutBytes: counter("tidemark_log_recovery_cut_bytes_total", "Bytes that recovery took out of logs."),
 	}
 }
