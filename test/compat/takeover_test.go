@@ -81,13 +81,13 @@ func TestTakeoverFromKilledOlderKafka(t *testing.T) {
 }
 
 func expectFile(pattern, text string) error {
-	paths, err := filepath.Glob(pattern)
+	paths, _ := filepath.Glob(pattern) // a bad pattern matches nothing
 	for _, path := range paths {
 		if content, _ := os.ReadFile(path); strings.Contains(string(content), text) {
 			return nil
 		}
 	}
-	return fmt.Errorf("none of %q holds %q (%v)", paths, text, err)
+	return fmt.Errorf("none of %q holds %q", paths, text)
 }
 
 // A predecessor is a node that starts as Kafka, and goes on as Tidemark with the same server.properties.
