@@ -17,6 +17,9 @@ import (
 // maxBatchBytes fits the smallest segments.
 const maxBatchBytes = 1500
 
+// segmentBytes is the setting that segment.bytes would be without its floor.
+const segmentBytes = "internal.segment.bytes"
+
 // client returns a franz-go client on a host of its own, which is closed when
 // the run ends. Its timeouts are short, so that it is back at work between faults.
 func (c *cluster) client(name string, options ...kgo.Opt) *kgo.Client {
@@ -59,11 +62,15 @@ func (c *cluster) client(name string, options ...kgo.Opt) *kgo.Client {
 }
 
 // newTopic is a request for one topic with the cluster's replication factor and segment size.
-func (c *cluster) newTopic(name string, partitions int) *kmsg.CreateTopicsRequest {
+// Settings are the topic's keys and values in turn.
+func (c *cluster) newTopic(name string, partitions int, settings ...string) *kmsg.CreateTopicsRequest {
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, int32(partitions), int16(c.replicas)
-	if c.segmentBytes > 0 {
-		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "internal.segment.bytes", Value: new(strconv.Itoa(c.segmentBytes))}}
+	if c.segmentBytes > 0 && !slices.Contains(settings, segmentBytes) {
+		settings = append(settings, segmentBytes, strconv.Itoa(c.segmentBytes))
+	}
+	for setting := range slices.Chunk(settings, 2) {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: setting[0], Value: &setting[1]})
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Version, request.TimeoutMillis, request.Topics = 7, 2000, []kmsg.CreateTopicsRequestTopic{topic}

@@ -3,30 +3,73 @@ package sim
 import (
 	"errors"
 	"io/fs"
+	"math"
+	"os"
 	"path"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
+	"testing/synctest"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
+	"github.com/tidemark-broker/tidemark/test/internal/batch"
 )
 
 const dataDir = "/data"
 
-// watchedDisk shows the ledger every batch that a machine adds to a partition.
+// watchedDisk shows the ledger every batch that a machine adds to a partition,
+// and every segment that it replaces. It also keeps to the machine's capacity.
 type watchedDisk struct {
 	vfs.FS
 	machine *machine
 }
 
 func (d watchedDisk) OpenFile(name string, flag int) (vfs.File, error) {
-	file, err := d.FS.OpenFile(name, flag)
-	if tp, isSegment := partitionOfSegment(name); isSegment && err == nil {
-		return watchedSegment{file, d.machine, tp}, nil
+	if _, err := d.Stat(name); err != nil && flag&os.O_CREATE != 0 && d.room() == 0 {
+		return nil, noSpace(name)
 	}
-	return file, err
+	file, err := d.FS.OpenFile(name, flag)
+	if err != nil {
+		return nil, err
+	}
+	tp, isSegment := partitionOfSegment(name)
+	return watchedFile{file, d, name, isSegment, tp}, nil
+}
+
+func (d watchedDisk) Rename(from, to string) error {
+	if tp, isSegment := partitionOfSegment(to); isSegment {
+		d.machine.cluster.ledger.cleaned(tp)
+	}
+	return d.FS.Rename(from, to)
+}
+
+func (d watchedDisk) room() int64 {
+	capacity := d.machine.capacity.Load()
+	if capacity == 0 {
+		return math.MaxInt64
+	}
+	return max(capacity-usedBytes(d.FS), 0)
+}
+
+func usedBytes(disk vfs.FS) int64 {
+	space, _ := disk.Space("/") // the root is always there
+	return space.TotalBytes - space.UsableBytes
+}
+
+func noSpace(name string) error { return &fs.PathError{Op: "write", Path: name, Err: syscall.ENOSPC} }
+
+// fillDisk leaves the machine room for that many bytes, and for as many as it frees.
+func (m *machine) fillDisk(room int64) (enlarge func()) {
+	m.cluster.notef("fault", "fill the disk of %v, but for %d bytes", m, room)
+	m.mayBeFull.Store(true)
+	m.capacity.Store(usedBytes(m.disk) + room)
+	return func() {
+		m.cluster.notef("repair", "enlarge the disk of %v", m)
+		m.capacity.Store(0)
+	}
 }
 
 func partitionOfSegment(name string) (kafka.TopicPartition, bool) {
@@ -39,17 +82,26 @@ func partitionOfSegment(name string) (kafka.TopicPartition, bool) {
 	return kafka.TopicPartition{Topic: dir[:dash], Partition: int32(index)}, true
 }
 
-type watchedSegment struct {
+type watchedFile struct {
 	vfs.File
-	machine   *machine
+	disk      watchedDisk
+	name      string
+	isSegment bool
 	partition kafka.TopicPartition
 }
 
-func (s watchedSegment) WriteAt(data []byte, at int64) (int, error) {
-	for _, batch := range splitBatches(data) {
-		s.machine.cluster.ledger.written(s.partition, s.machine.id, batch)
+func (f watchedFile) WriteAt(data []byte, at int64) (int, error) {
+	size, _ := f.Size() // a closed file fails the write too
+	if room := f.disk.room(); at+int64(len(data))-size > room {
+		written, _ := f.File.WriteAt(data[:max(size+room-at, 0)], at)
+		return written, noSpace(f.name)
 	}
-	return s.File.WriteAt(data, at)
+	if m := f.disk.machine; f.isSegment {
+		for _, batch := range splitBatches(data) {
+			m.cluster.ledger.written(f.partition, m.id, batch)
+		}
+	}
+	return f.File.WriteAt(data, at)
 }
 
 // splitBatches leaves out a last batch that is cut short.
@@ -63,17 +115,27 @@ func splitBatches(data []byte) (batches []record.Batch) {
 	}
 }
 
+// segments lists the files of a partition's log, oldest first.
+func (m *machine) segments(tp kafka.TopicPartition) (paths []string) {
+	dir := path.Join(dataDir, tp.String())
+	entries, _ := m.disk.ReadDir(dir) // there may be none
+	for _, entry := range entries {
+		if path.Ext(entry.Name()) == ".log" {
+			paths = append(paths, path.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
 // storedLog joins the segments of a partition, as the machine has them at this moment.
 // A directory without segments is no log: a power loss can leave one, and the
 // node does not touch what it cannot tell from a stranger's.
 func (m *machine) storedLog(tp kafka.TopicPartition) (log []byte, exists bool) {
-	dir := path.Join(dataDir, tp.String())
-	entries, _ := m.disk.ReadDir(dir) // there may be none
-	for _, entry := range entries {
-		if path.Ext(entry.Name()) != ".log" {
-			continue
-		}
-		segment, err := vfs.ReadFile(m.disk, path.Join(dir, entry.Name()))
+	if m.cluster.ledger.cleanupOf(tp) != keepsAll {
+		synctest.Wait() // for a swap or a deletion to end
+	}
+	for _, name := range m.segments(tp) {
+		segment, err := vfs.ReadFile(m.disk, name)
 		if !errors.Is(err, fs.ErrNotExist) {
 			m.cluster.must(err)
 		}
@@ -82,13 +144,25 @@ func (m *machine) storedLog(tp kafka.TopicPartition) (log []byte, exists bool) {
 	return log, exists
 }
 
-// logEnd is the offset after the machine's last record of a partition, or 0.
-func (m *machine) logEnd(tp kafka.TopicPartition) int64 {
+func (m *machine) storedBatches(tp kafka.TopicPartition) []batch.Batch {
+	stored, _ := m.storedLog(tp)
+	batches, err := batch.Parse(stored)
+	m.cluster.must(err)
+	return batches
+}
+
+// logEnd is the offset after the machine's last record of a partition, or where an empty log starts.
+func (m *machine) logEnd(tp kafka.TopicPartition) (end int64) {
 	log, _ := m.storedLog(tp)
 	if batches := splitBatches(log); len(batches) > 0 {
 		return batches[len(batches)-1].NextOffset()
 	}
-	return 0
+	for _, name := range m.segments(tp) {
+		base, err := strconv.ParseInt(strings.TrimSuffix(path.Base(name), ".log"), 10, 64)
+		m.cluster.must(err)
+		end = base
+	}
+	return end
 }
 
 // trap stops whichever goroutine of the node is about to make its nth change to

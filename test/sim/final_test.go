@@ -12,12 +12,17 @@ import (
 
 const allTopics = ""
 
-// logs is what the partitions hold when all is over.
+// logs is what the partitions hold when all is over. A compacted one is given as
+// it would be without compaction, once each replica has been checked against that.
 type logs map[kafka.TopicPartition][]batch.Batch
 
 // each visits the records of a partition.
 func (l logs) each(tp kafka.TopicPartition, visit func(offset int64, r batch.Record)) {
-	for _, b := range l[tp] {
+	eachRecord(l[tp], visit)
+}
+
+func eachRecord(batches []batch.Batch, visit func(offset int64, r batch.Record)) {
+	for _, b := range batches {
 		for _, r := range b.Records {
 			visit(b.BaseOffset+int64(r.OffsetDelta), r)
 		}
@@ -28,17 +33,20 @@ func (l logs) each(tp kafka.TopicPartition, visit func(offset int64, r batch.Rec
 func (c *cluster) finalLogs() logs {
 	final, ends := logs{}, map[kafka.TopicPartition]int64{}
 	for tp, s := range c.awaitRest(allTopics) {
-		stored, _ := c.node(s.leader).storedLog(tp)
-		batches, err := batch.Parse(stored)
-		c.must(err)
-		final[tp], ends[tp] = batches, c.node(s.leader).logEnd(tp)
+		final[tp], ends[tp] = c.node(s.leader).storedBatches(tp), c.node(s.leader).logEnd(tp)
+		if c.ledger.cleanupOf(tp) == compacts {
+			final[tp] = c.uncompacted(tp, s.leader)
+			for _, m := range c.nodesOf(s.replicas) {
+				m.checkCompacted(tp, final[tp])
+			}
+		}
 	}
 	c.ledger.checkEnds(ends)
 	return final
 }
 
-// awaitRest waits until the replicas of each partition of a topic are equal byte
-// for byte, each has served all of it, and no other broker keeps a copy.
+// awaitRest waits until the replicas of each partition of a topic agree,
+// each has served all of it, and no other broker keeps a copy.
 func (c *cluster) awaitRest(topic string) map[kafka.TopicPartition]state {
 	for deadline := time.Now().Add(patience); ; c.sleep(describeInterval) {
 		states := c.node(1).sight().states
@@ -74,7 +82,7 @@ func (c *cluster) unrest(topic string, states map[kafka.TopicPartition]state) er
 				return fmt.Errorf("%v says of %v: %v; and node1: %v", m, tp, sight.states[tp], s)
 			case exists != slices.Contains(s.replicas, m.id):
 				return fmt.Errorf("%v has replicas %v, yet that %v has a copy is %t", tp, s.replicas, m, exists)
-			case exists && !bytes.Equal(own, leaders):
+			case exists && (m.logEnd(tp) != end || !agree(c.ledger.cleanupOf(tp), own, leaders)):
 				return fmt.Errorf("%v's %d bytes of %v differ from the leader's %d", m, len(own), tp, len(leaders))
 			case exists && sight.audited[tp] != end:
 				return fmt.Errorf("%v serves %v up to %d, and the log ends at %d", m, tp, sight.audited[tp], end)
@@ -82,4 +90,16 @@ func (c *cluster) unrest(topic string, states map[kafka.TopicPartition]state) er
 		}
 	}
 	return nil
+}
+
+// agree compares two logs with the same end. Replicas clean up each at its own pace.
+func agree(kind cleanup, a, b []byte) bool {
+	switch kind {
+	case compacts:
+		return true // checkCompacted holds each to the log as it was written
+	case deletes:
+		return bytes.HasSuffix(a, b) || bytes.HasSuffix(b, a)
+	default:
+		return bytes.Equal(a, b)
+	}
 }

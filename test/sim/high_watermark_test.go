@@ -1,14 +1,10 @@
 package sim
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/tidemark-broker/tidemark/internal/kafka"
-	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 func TestHighWatermarkIsTheLeastLogEndInTheISR(t *testing.T) {
@@ -61,36 +57,4 @@ func TestHighWatermarkMovesWhenTheSlowReplicaLeavesTheISR(t *testing.T) {
 		want(c, "the records read after the shrink", c.drain(consumer), numbers(5, 7))
 		want(c, "the log ends", c.logEnds(tp), []int64{8, 7, 5})
 	})
-}
-
-func TestFollowerBehindTheLogStartCopiesAfresh(t *testing.T) {
-	simulate(t, separateController(), func(c *cluster) {
-		const start, end = 20, 30
-		tp := c.partitionOn123("trimmed")
-		c.node(1).write(tp, acksAll, 0, 5)
-		c.node(3).stopCleanly()
-		c.node(1).write(tp, acksAll, 5, end)
-		c.sleep(moment)
-		for _, m := range c.nodesOf([]int32{2, 1}) {
-			m.stopCleanly()
-			m.setLogStart(tp, start)
-		}
-		for _, m := range c.brokerNodes() {
-			m.start()
-		}
-		c.awaitWhole()
-		c.awaitLeader(tp, 0).write(tp, acksAll, end, end+1)
-
-		stored, _ := c.node(3).storedLog(tp)
-		want(c, "node 3's first offset", splitBatches(stored)[0].BaseOffset(), start)
-		near := c.client("near", kgo.ConsumeTopics(tp.Topic), kgo.Rack(rackOf(3)))
-		want(c, "the records read", c.drain(near), numbers(start, end+1))
-		want(c, "node 3's log start", fetched(c.node(3).call(fetchFrom(tp, start))).LogStartOffset, start)
-	})
-}
-
-// setLogStart edits the checkpoint of a stopped node that has no other log start to remember.
-func (m *machine) setLogStart(tp kafka.TopicPartition, offset int) {
-	content := "0\n1\n" + tp.Topic + " 0 " + strconv.Itoa(offset) + "\n"
-	m.cluster.must(vfs.ReplaceFile(m.disk, dataDir+"/log-start-offset-checkpoint", []byte(content)))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap/zapcore"
@@ -24,12 +25,16 @@ const (
 	topicsSurvive   promise = "topics stay created or deleted"
 	readsAreFinal   promise = "what a consumer saw never changes"
 	replicasAgree   promise = "replicas agree below the high watermark"
+	latestSurvives  promise = "compaction keeps each key's latest value and changes no record"
+	keysStayDeleted promise = "a deleted key never returns"
+	policyIsKept    promise = "nothing goes that retention keeps"
+	startHolds      promise = "an acknowledged log start holds"
 	oneLeader       promise = "an epoch has one leader"
 	makesProgress   promise = "the cluster makes progress"
 	nodesStayWell   promise = "no node fails or logs an error"
 	clientsStayWell promise = "no client gets an unexpected error"
 	nothingLeaks    promise = "no goroutine outlives its node"
-	seedIsWorthIt   promise = "a seed has enough faults and writes"
+	seedIsWorthIt   promise = "a seed has enough faults, writes and cleanup"
 )
 
 // history is what happened in one run, in order. A seed fixes the faults but not
@@ -110,6 +115,7 @@ func (l nodeLog) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	m := l.process.machine
 	m.cluster.notef(m.name, "%s %s", entry.Level.CapitalString(), text)
 	switch {
+	case m.mayBeFull.Load() && strings.Contains(text, syscall.ENOSPC.Error()):
 	case entry.Level >= zapcore.ErrorLevel:
 		m.cluster.failf(nodesStayWell, "%s: %s", m.name, text)
 	case admitsLoss(entry.Message) && !m.cluster.mayLoseRecords:

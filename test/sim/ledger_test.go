@@ -23,6 +23,16 @@ type ledger struct {
 	committed map[offsetOf]evidence
 	// states holds the latest news of each partition.
 	states map[kafka.TopicPartition]state
+	// copies holds the batch that each node last wrote in front of an offset.
+	copies map[copyOf]batchOf
+	// cleanups holds the topics that don't keep all their records.
+	cleanups map[string]cleanup
+	wear     map[kafka.TopicPartition]*wear
+}
+
+type copyOf struct {
+	offsetOf
+	node int32
 }
 
 type epochOf struct {
@@ -46,6 +56,8 @@ type batchOf struct {
 type evidence struct {
 	batch record.Batch
 	node  int32
+	// follows is the batch that its leader had in front of it.
+	follows batchOf
 }
 
 func (e evidence) String() string {
@@ -58,7 +70,8 @@ func newLedger(h *history, mayLoseRecords bool) *ledger {
 	return &ledger{
 		history: h, mayLoseRecords: mayLoseRecords,
 		leaders: map[epochOf]int32{}, batches: map[batchOf]evidence{}, committed: map[offsetOf]evidence{},
-		states: map[kafka.TopicPartition]state{},
+		states: map[kafka.TopicPartition]state{}, copies: map[copyOf]batchOf{},
+		cleanups: map[string]cleanup{kafka.OffsetsTopic: compacts}, wear: map[kafka.TopicPartition]*wear{},
 	}
 }
 
@@ -74,26 +87,43 @@ func (l *ledger) claimLead(at epochOf, node int32, how string) {
 func (l *ledger) written(tp kafka.TopicPartition, node int32, batch record.Batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	at := batchOf{epochOf{tp, batch.LeaderEpoch()}, batch.BaseOffset()}
+	at := placeOfBatch(tp, batch)
 	switch earlier, copied := l.batches[at]; {
 	case !copied:
-		l.batches[at] = evidence{slices.Clone(batch), node}
+		l.batches[at] = evidence{slices.Clone(batch), node, l.copies[copyOf{offsetOf{tp, at.offset}, node}]}
 		l.claimLead(at.epochOf, node, "wrote a batch of its own in it")
-	case !bytes.Equal(earlier.batch, batch):
-		l.failf(oneLeader, "%v has two batches in one place: %v and %v", tp, earlier, evidence{batch, node})
+		w := l.wearOf(tp)
+		w.end = max(w.end, batch.NextOffset())
+	case !l.isCopy(tp, batch, earlier.batch):
+		l.failf(oneLeader, "%v has two batches in one place: %v and %v", tp, earlier, evidence{batch: batch, node: node})
 	}
+	l.copies[copyOf{offsetOf{tp, batch.NextOffset()}, node}] = at
+}
+
+func placeOfBatch(tp kafka.TopicPartition, batch record.Batch) batchOf {
+	return batchOf{epochOf{tp, batch.LeaderEpoch()}, batch.BaseOffset()}
+}
+
+// isCopy needs mu.
+func (l *ledger) isCopy(tp kafka.TopicPartition, batch, original record.Batch) bool {
+	return bytes.Equal(batch, original) || l.cleanups[tp.Topic] == compacts && isThinned(batch, original)
 }
 
 // served takes a batch that a replica, leader or not, holds below its high watermark.
 func (l *ledger) served(tp kafka.TopicPartition, node int32, batch record.Batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	original := l.batches[placeOfBatch(tp, batch)].batch
+	if original == nil || !l.isCopy(tp, batch, original) {
+		l.failf(readsAreFinal, "%v: no leader wrote %v", tp, evidence{batch: batch, node: node})
+		return
+	}
 	at := offsetOf{tp, batch.BaseOffset()}
 	switch earlier, known := l.committed[at]; {
 	case !known:
-		l.committed[at] = evidence{slices.Clone(batch), node}
-	case !bytes.Equal(earlier.batch, batch) && !l.mayLoseRecords:
-		l.failf(replicasAgree, "%v: first %v, then %v", tp, earlier, evidence{batch, node})
+		l.committed[at] = evidence{batch: original, node: node}
+	case !bytes.Equal(earlier.batch, original) && !l.mayLoseRecords:
+		l.failf(replicasAgree, "%v: first %v, then %v", tp, earlier, evidence{batch: batch, node: node})
 	}
 }
 

@@ -28,6 +28,10 @@ type machine struct {
 	config            *config.Node
 	data, control     host
 	disk              *vfs.Mem
+	// capacity is how many bytes the disk holds, or 0 for any number.
+	capacity atomic.Int64
+	// mayBeFull stays set once there has been a capacity, as complaints can come late.
+	mayBeFull atomic.Bool
 	// process is the latest one, or nil.
 	process *process
 }

@@ -9,7 +9,7 @@ import (
 const (
 	// rounds is how many times a seed at least plays an episode or a flurry.
 	rounds = 6
-	// maxRounds ends a seed that cannot get its writes in.
+	// maxRounds ends a seed that cannot get its writes and its cleanup in.
 	maxRounds = 40
 	// recoveryLimit bounds an episode's wait for something that may never come.
 	recoveryLimit = 6 * time.Second
@@ -43,7 +43,7 @@ func newNemesis(r *run) *nemesis { return &nemesis{run: r, rng: random(r.seed, "
 func (n *nemesis) rampage() {
 	n.wait(n.between(200*time.Millisecond, time.Second))
 	episodeFirst := n.rng.IntN(2)
-	for round := 0; round < rounds || n.faults < minFaults || n.writes.Load() < minWrites && round < maxRounds; round++ {
+	for round := 0; round < rounds || n.faults < minFaults || (n.writes.Load() < minWrites || n.awaitingCleanup() != nil) && round < maxRounds; round++ {
 		if round%2 == episodeFirst {
 			n.flurry()
 			continue

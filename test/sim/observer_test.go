@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -115,7 +116,7 @@ func (o *observer) describe(ctx context.Context) (answered bool) {
 				o.ledger.described(tp, o.node, s)
 			}
 			if s.epoch != before.epoch {
-				delete(o.audited, tp) // a new leader may have made it cut what was read
+				o.audited[tp] = o.ledger.logStart(tp) // a new leader may have made it cut what was read
 			}
 		}
 	}
@@ -138,8 +139,16 @@ func (o *observer) audit(ctx context.Context) (more bool) {
 	for _, topic := range response.(*kmsg.FetchResponse).Topics {
 		for _, p := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+			if p.ErrorCode == kerr.OffsetOutOfRange.Code {
+				o.askStart(ctx, tp)
+			}
 			if p.ErrorCode != 0 {
-				delete(o.audited, tp) // its log may have been cut below that place
+				o.audited[tp] = o.ledger.logStart(tp) // its log may have been cut below that place, or start above it
+				continue
+			}
+			o.ledger.started(tp, o.node, p.LogStartOffset)
+			if o.states[tp].leader == o.node {
+				o.ledger.leads(tp, o.node, p.LogStartOffset, p.HighWatermark)
 			}
 			batches := splitBatches(p.RecordBatches)
 			for _, batch := range batches {
@@ -153,6 +162,18 @@ func (o *observer) audit(ctx context.Context) (more bool) {
 		}
 	}
 	return more
+}
+
+// askStart is for a leader: a follower tells its log start only to a fetch that it can serve.
+func (o *observer) askStart(ctx context.Context, tp kafka.TopicPartition) {
+	const earliest = -2
+	p := kmsg.NewListOffsetsRequestTopicPartition()
+	p.Partition, p.Timestamp = tp.Partition, earliest
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Version, request.Topics = 7, []kmsg.ListOffsetsRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
+	if response, err := o.conn.Request(ctx, request); err == nil {
+		o.ledger.started(tp, o.node, response.(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset)
+	}
 }
 
 // newFetch is a consumer's request that does not wait, in the last version that names topics.

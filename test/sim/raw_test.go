@@ -61,18 +61,19 @@ func (c *cluster) wantCode(what string, got int16, wanted *kerr.Error) {
 // partitionOn123 creates a topic of one partition, led by node 1 and followed by
 // 2 and 3. Settings are the topic's keys and values in turn.
 func (c *cluster) partitionOn123(name string, settings ...string) kafka.TopicPartition {
-	request := c.newTopic(name, -1)
+	request := c.newTopic(name, -1, settings...)
 	topic := &request.Topics[0]
 	topic.ReplicationFactor = -1
 	topic.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2, 3}}}
-	for setting := range slices.Chunk(settings, 2) {
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: setting[0], Value: &setting[1]})
-	}
 	return c.create(request)[0]
 }
 
 func newProduce(tp kafka.TopicPartition, acks int16, value string) *kmsg.ProduceRequest {
-	records := batch.New(batch.Record{Timestamp: time.Now().UnixMilli(), Value: []byte(value)}).Bytes()
+	return newKeyedProduce(tp, acks, nil, []byte(value))
+}
+
+func newKeyedProduce(tp kafka.TopicPartition, acks int16, key, value []byte) *kmsg.ProduceRequest {
+	records := batch.New(batch.Record{Timestamp: time.Now().UnixMilli(), Key: key, Value: value}).Bytes()
 	request := kmsg.NewPtrProduceRequest()
 	request.Version, request.Acks, request.TimeoutMillis = 12, acks, 30_000
 	request.Topics = []kmsg.ProduceRequestTopic{{
@@ -167,4 +168,40 @@ func (c *cluster) wantLog(tp kafka.TopicPartition, wanted []string) {
 	var values []string
 	c.finalLogs().each(tp, func(_ int64, r batch.Record) { values = append(values, string(r.Value)) })
 	want(c, "the log", values, wanted)
+}
+
+func (m *machine) logStart(tp kafka.TopicPartition) int64 {
+	m.cluster.t.Helper()
+	result := fetched(m.call(fetchFrom(tp, m.logEnd(tp))))
+	m.cluster.wantCode("a fetch", result.ErrorCode, nil)
+	return result.LogStartOffset
+}
+
+// values gives what the machine serves of a partition, from an offset on.
+func (m *machine) values(tp kafka.TopicPartition, from int64) (values []string) {
+	m.cluster.t.Helper()
+	for {
+		result := fetched(m.call(fetchFrom(tp, from)))
+		m.cluster.wantCode("a fetch", result.ErrorCode, nil)
+		batches, err := batch.Parse(result.RecordBatches)
+		if m.cluster.must(err); len(batches) == 0 {
+			return values
+		}
+		eachRecord(batches, func(offset int64, r batch.Record) {
+			values, from = append(values, string(r.Value)), offset+1
+		})
+	}
+}
+
+// handTo makes a broker the leader of a partition on nodes 1 to 3.
+func (c *cluster) handTo(tp kafka.TopicPartition, heir *machine) {
+	c.awaitWhole()
+	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
+	replicas := append([]int32{heir.id}, slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool { return id == heir.id })...)
+	request.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{
+		Topic: tp.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: tp.Partition, Replicas: replicas}},
+	}}
+	c.wantCode("a reassignment", heir.call(request).(*kmsg.AlterPartitionAssignmentsResponse).Topics[0].Partitions[0].ErrorCode, nil)
+	c.wantCode("a preferred election", heir.elect(tp, 0), nil)
+	c.await(heir.name+" leads", func() bool { return heir.sight().states[tp].leader == heir.id })
 }

@@ -36,7 +36,7 @@ type workload interface {
 
 // workloads start and finish in this order.
 func workloads() []workload {
-	return []workload{&producers{}, &consumers{}, &groups{}, &admin{}}
+	return []workload{&producers{}, &consumers{}, &groups{}, &compaction{}, &retention{}, &admin{}}
 }
 
 // run is what the workloads and the faults of one seed share.
@@ -116,6 +116,10 @@ func (r *run) play() {
 	writes := r.writes.Load()
 	if n.faults < minFaults || writes < minWrites {
 		r.failf(seedIsWorthIt, "%d faults, and %d acknowledged writes among them", n.faults, writes)
+	}
+
+	if idle := r.awaitingCleanup(); idle != nil {
+		r.failf(seedIsWorthIt, "nothing was removed from %v among the faults", idle)
 	}
 
 	n.repairAll()

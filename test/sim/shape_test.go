@@ -12,6 +12,8 @@ import (
 const (
 	brokerPort     = 9092
 	controllerPort = 9093
+	// cleanupInterval is how often a node looks for logs to compact or to shorten.
+	cleanupInterval = 400 * time.Millisecond
 )
 
 // shape says what a cluster is made of.
@@ -122,6 +124,8 @@ func (s shape) properties(id int32) []byte {
 		"offsets.topic.replication.factor": s.replicas,
 		"offsets.topic.num.partitions":     2,
 		"group.initial.rebalance.delay.ms": 0,
+		"log.cleaner.backoff.ms":           cleanupInterval.Milliseconds(),
+		"log.retention.check.interval.ms":  cleanupInterval.Milliseconds(),
 	}
 	if s.flushes {
 		settings["log.flush.interval.messages"] = 1

@@ -46,17 +46,37 @@ func (a *admin) start(r *run) {
 
 // attempt notes the outcome of a request. It may fail for want of a controller
 // or for one of the given reasons, and for no other.
-func (a *admin) attempt(ctx context.Context, what string, request func(context.Context) error, reasons ...error) (succeeded bool) {
+func (r *run) attempt(ctx context.Context, what string, request func(context.Context) error, reasons ...error) (succeeded bool) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	a.notef("admin", "%s", what)
+	r.notef("admin", "%s", what)
 	err := request(ctx)
 	if code, refused := errors.AsType[*kerr.Error](err); refused && !code.Retriable && !slices.Contains(reasons, error(code)) {
-		a.failf(clientsStayWell, "%s: %v", what, err)
+		r.failf(clientsStayWell, "%s: %v", what, err)
 	} else if err != nil {
-		a.notef("admin", "%s: %v", what, err)
+		r.notef("admin", "%s: %v", what, err)
 	}
 	return err == nil
+}
+
+// alter changes a topic's settings, which are keys and values in turn.
+func (r *run) alter(ctx context.Context, client *kgo.Client, topic string, settings ...string) (succeeded bool) {
+	var changes []kadm.AlterConfig
+	for setting := range slices.Chunk(settings, 2) {
+		changes = append(changes, kadm.AlterConfig{Name: setting[0], Value: &setting[1]})
+	}
+	return r.attempt(ctx, fmt.Sprintf("set %v on %s", settings, topic), func(ctx context.Context) error {
+		results, err := kadm.NewClient(client).AlterTopicConfigs(ctx, changes, topic)
+		if err != nil {
+			return err
+		}
+		return results[0].Err
+	})
+}
+
+// mustAlter is alter for a cluster without faults.
+func (r *run) mustAlter(client *kgo.Client, topic string, settings ...string) {
+	r.await(topic+" has its new settings", func() bool { return r.alter(r.ctx, client, topic, settings...) })
 }
 
 func (a *admin) reassign(ctx context.Context) { a.move(ctx, oneOf(a.rng, a.movable...)) }

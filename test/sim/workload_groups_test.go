@@ -38,9 +38,11 @@ type groups struct {
 func (g *groups) start(r *run) {
 	g.run, g.crew = r, r.newCrew()
 	g.labels, g.committed = map[string]time.Duration{}, map[int32]int64{}
-	g.archivist = kadm.NewClient(r.client("archivist"))
+	client := r.client("archivist")
+	g.archivist = kadm.NewClient(client)
 	// The first use of a group creates the topic behind all groups.
 	r.must(g.archive(r.ctx, "archive-0"))
+	r.mustAlter(client, kafka.OffsetsTopic, "segment.ms", "2000", "min.cleanable.dirty.ratio", "0.2")
 	g.crew.add(func(ctx context.Context) {
 		rng := random(r.seed, "archivist")
 		for serial := 1; pause(ctx, between(rng, 0, 600*time.Millisecond)); serial++ {

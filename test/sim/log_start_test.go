@@ -1,0 +1,90 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+)
+
+func (m *machine) deleteRecords(tp kafka.TopicPartition, offset int64) {
+	m.cluster.t.Helper()
+	m.cluster.ledger.allowDeletion(tp, below(offset))
+	request := kmsg.NewPtrDeleteRecordsRequest()
+	request.Version, request.TimeoutMillis = 2, 30_000
+	request.Topics = []kmsg.DeleteRecordsRequestTopic{{
+		Topic: tp.Topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: tp.Partition, Offset: offset}},
+	}}
+	result := m.call(request).(*kmsg.DeleteRecordsResponse).Topics[0].Partitions[0]
+	m.cluster.wantCode("DeleteRecords", result.ErrorCode, nil)
+	want(m.cluster, "the new log start", result.LowWatermark, offset)
+	m.cluster.ledger.trimmed(tp, offset)
+}
+
+// retained gives a topic's settings for small segments and the limits, which the ledger then allows.
+func (c *cluster) retained(topic string, l limits) []string {
+	c.ledger.allowDeletion(kafka.TopicPartition{Topic: topic}, l)
+	return append(retentionSettings(l), segmentBytes, "500")
+}
+
+func TestFollowerBehindTheLogStartCopiesAfresh(t *testing.T) {
+	const end = 30
+	for name, test := range map[string]struct {
+		limits  limits
+		deleted int64
+		start   int64
+	}{
+		"DeleteRecords": {limits: below(0), deleted: 20, start: 20},
+		// A segment holds seven records.
+		"by size": {limits: limits{ms: unlimited, bytes: 600}, start: 21},
+		"by age":  {limits: limits{ms: 2000, bytes: unlimited}, start: end},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, separateController(), func(c *cluster) {
+				tp, leader, late := c.partitionOn123("trimmed", c.retained("trimmed", test.limits)...), c.node(1), c.node(3)
+				leader.write(tp, acksAll, 0, 5)
+				late.stopCleanly()
+				leader.write(tp, acksAll, 5, end)
+				leader.deleteRecords(tp, max(test.deleted, leader.logStart(tp)))
+				c.await("the leader's log start has moved", func() bool { return leader.logStart(tp) == test.start })
+
+				late.start()
+				c.handTo(tp, late)
+				late.write(tp, acksAll, end, end+1)
+				want(c, "node 3's first offset", late.storedBatches(tp)[0].BaseOffset, test.start)
+				want(c, "node 3's log start", late.logStart(tp), test.start)
+				c.wantCode("a fetch below it", fetched(late.call(fetchFrom(tp, test.start-1))).ErrorCode, kerr.OffsetOutOfRange)
+				want(c, "the records read", c.drain(c.client("consumer", kgo.ConsumeTopics(tp.Topic))), numbers(test.start, end+1))
+				c.finalLogs()
+			})
+		})
+	}
+}
+
+func TestAcknowledgedLogStartSurvivesABlackout(t *testing.T) {
+	s := separateController()
+	s.flushes = true
+	simulate(t, s, func(c *cluster) {
+		const start, end = 12, 20
+		tp := c.partitionOn123("trimmed")
+		c.node(1).write(tp, acksAll, 0, end)
+		c.node(1).deleteRecords(tp, start)
+		for _, m := range c.brokerNodes() {
+			m.losePower(nil)
+		}
+		// Only the followers' own disks can tell them.
+		c.node(1).wipe()
+		for _, m := range c.brokerNodes() {
+			m.start()
+		}
+		c.awaitWhole()
+		c.finalLogs()
+		for _, m := range c.brokerNodes() {
+			want(c, m.name+"'s log start", m.logStart(tp), start)
+			want(c, m.name+"'s records", m.values(tp, start), numbers(start, end))
+		}
+	})
+}
