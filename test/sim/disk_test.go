@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -28,8 +29,10 @@ type watchedDisk struct {
 }
 
 func (d watchedDisk) OpenFile(name string, flag int) (vfs.File, error) {
-	if _, err := d.Stat(name); err != nil && flag&os.O_CREATE != 0 && d.room() == 0 {
-		return nil, noSpace(name)
+	if flag&os.O_CREATE != 0 && d.room() == 0 {
+		if _, err := d.Stat(name); err != nil {
+			return nil, noSpace(name)
+		}
 	}
 	file, err := d.FS.OpenFile(name, flag)
 	if err != nil {
@@ -117,6 +120,9 @@ func splitBatches(data []byte) (batches []record.Batch) {
 
 // segments lists the files of a partition's log, oldest first.
 func (m *machine) segments(tp kafka.TopicPartition) (paths []string) {
+	if m.cluster.ledger.cleanupOf(tp) != keepsAll {
+		synctest.Wait() // for a swap or a deletion to end
+	}
 	dir := path.Join(dataDir, tp.String())
 	entries, _ := m.disk.ReadDir(dir) // there may be none
 	for _, entry := range entries {
@@ -131,17 +137,18 @@ func (m *machine) segments(tp kafka.TopicPartition) (paths []string) {
 // A directory without segments is no log: a power loss can leave one, and the
 // node does not touch what it cannot tell from a stranger's.
 func (m *machine) storedLog(tp kafka.TopicPartition) (log []byte, exists bool) {
-	if m.cluster.ledger.cleanupOf(tp) != keepsAll {
-		synctest.Wait() // for a swap or a deletion to end
-	}
 	for _, name := range m.segments(tp) {
-		segment, err := vfs.ReadFile(m.disk, name)
-		if !errors.Is(err, fs.ErrNotExist) {
-			m.cluster.must(err)
-		}
-		log, exists = append(log, segment...), true
+		log, exists = append(log, m.readSegment(name)...), true
 	}
 	return log, exists
+}
+
+func (m *machine) readSegment(name string) []byte {
+	segment, err := vfs.ReadFile(m.disk, name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		m.cluster.must(err)
+	}
+	return segment
 }
 
 func (m *machine) storedBatches(tp kafka.TopicPartition) []batch.Batch {
@@ -153,14 +160,13 @@ func (m *machine) storedBatches(tp kafka.TopicPartition) []batch.Batch {
 
 // logEnd is the offset after the machine's last record of a partition, or where an empty log starts.
 func (m *machine) logEnd(tp kafka.TopicPartition) (end int64) {
-	log, _ := m.storedLog(tp)
-	if batches := splitBatches(log); len(batches) > 0 {
-		return batches[len(batches)-1].NextOffset()
-	}
-	for _, name := range m.segments(tp) {
+	for _, name := range slices.Backward(m.segments(tp)) {
+		if batches := splitBatches(m.readSegment(name)); len(batches) > 0 {
+			return batches[len(batches)-1].NextOffset()
+		}
 		base, err := strconv.ParseInt(strings.TrimSuffix(path.Base(name), ".log"), 10, 64)
 		m.cluster.must(err)
-		end = base
+		end = max(end, base)
 	}
 	return end
 }

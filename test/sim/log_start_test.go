@@ -88,3 +88,33 @@ func TestAcknowledgedLogStartSurvivesABlackout(t *testing.T) {
 		}
 	})
 }
+
+// Node 1 missed the deletion, and has the longest log for a record that never committed.
+func TestLongestLogDoesNotUndoADeletion(t *testing.T) {
+	simulate(t, separateController(), func(c *cluster) {
+		const start, end = 12, 20
+		tp := c.partitionOn123("trimmed")
+		c.node(1).write(tp, acksAll, 0, end)
+		c.sleep(moment)
+		release := c.holdBack(c.node(1))
+		c.node(1).write(tp, acksLeader, end, end+1)
+		c.node(1).kill()
+		c.reset(c.around(dataPlane, c.node(1)))
+		release()
+		leader := c.awaitLeader(tp, 0)
+		leader.deleteRecords(tp, start)
+
+		c.node(2).kill()
+		c.node(3).kill()
+		c.sleep(2 * leader.config.BrokerSessionTimeout)
+		for _, m := range c.brokerNodes() {
+			m.start()
+			c.await(m.name+" is back", m.ready)
+		}
+		c.awaitWhole()
+		want(c, "the elections by log", c.mentions(longestLogElection), 1)
+		for _, m := range c.brokerNodes() {
+			want(c, m.name+"'s log start", m.logStart(tp), start)
+		}
+	})
+}
