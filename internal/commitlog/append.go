@@ -103,7 +103,7 @@ func (l *Log) segmentFor(b record.Batch) (*segment, vfs.File, error) {
 	}
 	s.Release()
 	if err == nil {
-		err = l.roll(l.end.Offset)
+		err = l.roll(l.end.Offset, l.createSegment)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -168,7 +168,7 @@ func (l *Log) rollAfterMs() int64 {
 }
 
 // rollNow is roll for when no batch is being written.
-func (l *Log) rollNow(base int64) error {
+func (l *Log) rollNow(base int64, create func(base int64) (*segment, error)) error {
 	s := l.active().segment
 	file, err := s.acquire()
 	if err != nil {
@@ -178,18 +178,18 @@ func (l *Log) rollNow(base int64) error {
 	if err := l.prepare(s, file); err != nil {
 		return err
 	}
-	return l.roll(base)
+	return l.roll(base, create)
 }
 
 // roll starts a new segment, and leaves the syncs to a worker.
-func (l *Log) roll(base int64) error {
+func (l *Log) roll(base int64, create func(base int64) (*segment, error)) error {
 	if len(l.segments) == 1 {
 		// Recovery sees a lost segment as a gap, unless it is the first.
 		if err := l.store.disk.SyncDir(l.dir); err != nil {
 			return l.writeError(err)
 		}
 	}
-	s, err := l.createSegment(base)
+	s, err := create(base)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,32 @@ func (l *Log) rollIfSpent() error {
 	if !l.view().activeIsSpent() {
 		return nil
 	}
-	return l.rollNow(l.end.Offset)
+	return l.rollNow(l.end.Offset, l.createOrRecycle)
+}
+
+// createOrRecycle makes the successor of a spent segment. Some file systems
+// refuse even an empty file when they are full, so it may take that segment's
+// index files, which a start would rebuild.
+func (l *Log) createOrRecycle(base int64) (*segment, error) {
+	s, err := l.createSegment(base)
+	if !vfs.IsFull(err) {
+		return s, err
+	}
+	disk, spent, s := l.store.disk, l.active(), l.newSegment(base, 0)
+	recycle := func(from, to string) error {
+		if err := errors.Join(createEmpty(disk, from), syncFile(disk, from)); err != nil {
+			return err
+		}
+		return disk.Rename(from, to)
+	}
+	// The new segment gets an index if there is one to spare, to be recycled in its turn.
+	if err := recycle(spent.path(timeIndexSuffix), s.path(indexSuffix)); errors.Is(err, vfs.ErrSync) {
+		return nil, err
+	}
+	if err := recycle(spent.path(indexSuffix), s.path(logSuffix)); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // deleteSealed needs sealMu.

@@ -77,7 +77,7 @@ func isBeyondReach(b record.Batch, next int64) bool {
 // leader's log. It needs lockWriters.
 func (l *Log) leapTo(b record.Batch) error {
 	gapStart := l.end.Offset
-	err := l.rollNow(b.BaseOffset())
+	err := l.rollNow(b.BaseOffset(), l.createSegment)
 	if err == nil {
 		l.setEpochs(l.epochs.below(gapStart).with(b.LeaderEpoch(), gapStart))
 		err = l.syncAll()
