@@ -37,6 +37,9 @@ type Tracker struct {
 	// epochStart is where the leader's log ended when the epoch began.
 	epochStart int64
 	maxLag     time.Duration
+	// beganAlone means that the leader may have been elected from outside the ISR.
+	beganAlone     bool
+	inheritedStart int64
 
 	partitionEpoch int32
 	minISR         int
@@ -70,6 +73,7 @@ type follower struct {
 // New starts an epoch. Each member of the ISR has maxLag from now to show up.
 func New(leader int32, epochStart int64, maxLag time.Duration, a Assignment, now time.Time) *Tracker {
 	t := &Tracker{leader: Replica{ID: leader}, epochStart: epochStart, maxLag: maxLag, partitionEpoch: a.PartitionEpoch}
+	t.beganAlone = len(a.ISR) == 1
 	t.Assign(a, now)
 	return t
 }
@@ -174,6 +178,9 @@ func (t *Tracker) Fetched(fetch Fetch, now time.Time) Outcome {
 	}
 	outcome := Outcome{Moved: fetch.End != f.end, Trimmed: fetch.Start != f.start || fetch.CleanedTo != f.cleanedTo}
 	f.start, f.cleanedTo = fetch.Start, fetch.CleanedTo
+	if t.beganAlone && f.end == kafka.NoOffset && fetch.HighWatermark <= t.epochStart {
+		t.inheritedStart = max(t.inheritedStart, min(fetch.Start, t.epochStart))
+	}
 	// Under load nobody ever reaches the present end, so the last one seen counts too.
 	keptPace := true
 	switch {

@@ -15,6 +15,11 @@ func (t *Tracker) AllStartAt(offset int64) bool {
 	return true
 }
 
+// InheritedStart is the highest log start that the followers brought along to a
+// leader that may have missed a deletion. They are heard only until it commits
+// a record of its own, so that one with a wrong clock cannot empty the partition.
+func (t *Tracker) InheritedStart() int64 { return t.inheritedStart }
+
 // CleanedByAll returns how far every replica, in sync or not, is known to have compacted its log.
 func (t *Tracker) CleanedByAll(leaderCleanedTo int64) int64 {
 	least := leaderCleanedTo

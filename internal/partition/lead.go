@@ -48,6 +48,10 @@ func (p *Partition) advanceHighWatermark() {
 	}
 	position := p.log.Settled()
 	offset, slowest := lead.Committed(position.Offset)
+	if start := min(lead.InheritedStart(), max(offset, p.highWatermark)); start > 0 && start > p.log.StartOffset() {
+		p.log.AdvanceStart(start)
+		p.notifyAll()
+	}
 	if offset <= p.highWatermark {
 		return
 	}
