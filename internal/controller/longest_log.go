@@ -119,6 +119,7 @@ func (c *Controller) heardEnough(p *partition, logs []replicaLog) bool {
 // comes from a leader whose records never committed, while a later leader may
 // have committed older ones without writing any of its own.
 func longestLog(logs []replicaLog, lastEligible []int32) replicaLog {
+	logs = withoutOutdated(logs)
 	candidates := slices.DeleteFunc(slices.Clone(logs), func(log replicaLog) bool {
 		return !slices.Contains(lastEligible, log.broker) && slices.ContainsFunc(logs, func(other replicaLog) bool {
 			return slices.Contains(lastEligible, other.broker) && log.partedFrom(other)
@@ -126,6 +127,16 @@ func longestLog(logs []replicaLog, lastEligible []int32) replicaLog {
 	})
 	return slices.MaxFunc(candidates, func(a, b replicaLog) int {
 		return cmp.Or(cmp.Compare(a.LastEpoch, b.LastEpoch), cmp.Compare(a.EndOffset, b.EndOffset))
+	})
+}
+
+// withoutOutdated drops the logs that end before an empty one. That has no epoch
+// to be ranked by, but only committed records are deleted.
+func withoutOutdated(logs []replicaLog) []replicaLog {
+	return slices.DeleteFunc(slices.Clone(logs), func(log replicaLog) bool {
+		return slices.ContainsFunc(logs, func(other replicaLog) bool {
+			return other.LastEpoch == kafka.NoEpoch && other.EndOffset > log.EndOffset
+		})
 	})
 }
 

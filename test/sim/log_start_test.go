@@ -118,3 +118,31 @@ func TestLongestLogDoesNotUndoADeletion(t *testing.T) {
 		}
 	})
 }
+
+// The copy of a log that retention has emptied names no epoch, and is the longest all the same.
+func TestLongestLogMayBeAnEmptyOne(t *testing.T) {
+	simulate(t, separateController(), func(c *cluster) {
+		const end = 20
+		tp := c.partitionOn123("expired", c.retained("expired", limits{ms: 2000, bytes: unlimited})...)
+		c.node(1).write(tp, acksAll, 0, 5)
+		c.node(3).stopCleanly()
+		c.node(1).write(tp, acksAll, 5, end)
+		c.node(1).awaitEmpty(tp)
+		c.node(2).wipe()
+		c.node(2).start()
+		c.await("node 2 is back", c.node(2).ready)
+		c.sleep(moment)
+		c.awaitISR(tp, 1, 2)
+
+		c.node(1).wipe()
+		c.node(2).kill()
+		c.sleep(2 * c.node(1).config.BrokerSessionTimeout)
+		for _, m := range c.nodesOf([]int32{3, 2, 1}) {
+			m.start()
+			c.await(m.name+" is back", m.ready)
+		}
+		c.awaitWhole()
+		want(c, "the elections by log", c.mentions(longestLogElection), 1)
+		c.awaitLeader(tp, 0).write(tp, acksAll, end, end+1)
+	})
+}
