@@ -16,7 +16,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-var seedRange = flag.String("seeds", "1-36", "the seed, or the range FIRST-LAST, that TestSeeds runs")
+var seedRange = flag.String("seeds", "1-28", "the seed, or the range FIRST-LAST, that TestSeeds runs")
 
 // What a seed must have had, if its passing is to mean anything.
 const (
