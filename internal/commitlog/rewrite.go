@@ -134,6 +134,10 @@ func (w *Rewriter) Commit() error {
 	if err := l.allowGapsBelow(w.until); err != nil {
 		return l.writeError(err)
 	}
+	// Or a power loss could bring back an earlier .swap file, which this one overlaps.
+	if err := l.store.disk.SyncDir(l.dir); err != nil {
+		return l.writeError(err)
+	}
 	if err := l.store.disk.Rename(l.path(w.from, cleanedSuffix), l.path(w.from, swapSuffix)); err != nil {
 		return err
 	}

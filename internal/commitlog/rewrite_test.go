@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -263,4 +264,27 @@ func TestReadersRunBesideRewritesAndDeletions(t *testing.T) {
 		check(t, r.DeleteBelow(3*(round+1)))
 	}
 	r.wantContent(only(19, kept, 24, 25, 26))
+}
+
+func TestPowerLossNeverLeavesTwoSwapsThatOverlap(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.fill(8)
+	check(t, r.tryRewrite(3, 6, only(3, 4)))
+	decided := false
+	r.mem().SetFault(func(op vfs.Op, _ string) error {
+		if decided && op == vfs.OpSyncDir {
+			return syscall.EIO
+		}
+		decided = decided || op == vfs.OpRename
+		return nil
+	})
+	wantError(t, r.tryRewrite(0, 6, only(1, 4)), kafka.StorageError)
+	disk, checkpoint := r.mem().Clone(), r.Checkpoint()
+	for seed := range uint64(50) {
+		r.open(disk.Crash(rand.New(rand.NewPCG(seed, 0))), checkpoint, false)
+		if got := r.readAll(); !bytes.HasPrefix(got, only(0, 1, 2, 3, 4)) && !bytes.HasPrefix(got, only(1, 4)) ||
+			bytes.Count(got, only(4)) != 1 {
+			t.Fatalf("with seed %d the log has segments %v, which are neither the old nor the new", seed, r.Segments())
+		}
+	}
 }
