@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/partition/partitiontest"
 	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 func TestTheStartNeverPassesTheHighWatermark(t *testing.T) {
@@ -69,5 +70,30 @@ func TestAReplayOutlastsASwapAndHoldsTombstones(t *testing.T) {
 	})
 	if err != nil || !slices.Equal(got, []int64{0, 2, 3}) || host.Logs()[0].CleanedByAll != math.MaxInt64 {
 		t.Errorf("replayed %v (%v), and tombstones below %d may go afterwards", got, err, host.Logs()[0].CleanedByAll)
+	}
+}
+
+func TestAStartInsideAFollowersFirstBatchIsDurableWhenReported(t *testing.T) {
+	host := partitiontest.New(t)
+	host.Commit(led(host.Create("t", 1), 2, 1, 1, 2))
+	follower, _ := host.Get("t", 0).Following()
+	wantError(t, follower.RestartAt(7), nil)
+	_, err := follower.SaveFront()
+	wantError(t, err, nil)
+
+	var builder record.Builder
+	builder.Reset()
+	for range 5 {
+		builder.Add(1000, nil, nil)
+	}
+	batch := builder.Batch()
+	batch.SetBaseOffset(5)
+	batch.SetLeaderEpoch(1)
+	wantError(t, follower.Extend(batch, partition.Marks{Start: 7, HighWatermark: 10}), nil)
+	front, err := follower.SaveFront()
+	wantError(t, err, nil)
+	saved, err := vfs.ReadFile(host.Disk.Crash(nil), "/data/log-start-offset-checkpoint")
+	if front.Start != 7 || string(saved) != "0\n1\nt 0 7\n" {
+		t.Errorf("the follower reports the start %d, and a power loss leaves %q (%v)", front.Start, saved, err)
 	}
 }

@@ -54,6 +54,9 @@ type Marks struct{ Start, HighWatermark, CleanedByAll int64 }
 func (c Copy) Extend(batches []byte, leaders Marks) error {
 	return c.change(func() (err error) {
 		if len(batches) > 0 {
+			if c.log.Size() == 0 {
+				c.savedStart = 0 // a batch around the start lowers the saved one to its base
+			}
 			_, err = c.log.AppendReplicated(batches, c.Epoch)
 		}
 		// An empty log goes back to the base of a batch around its start, and may then fail to store it.
