@@ -98,11 +98,10 @@ func TestARefusedStartSaysWhyInOneLineAndTouchesNothing(t *testing.T) {
 		"a locked directory": {
 			func(t *testing.T, dir string) { t.Cleanup(startNode(t, dir)) }, "", []string{"data", "lock"},
 		},
-		"Kafka's directory": {
+		"a directory from ZooKeeper's days": {
 			func(t *testing.T, dir string) {
-				writeFile(t, dir+"/meta.properties", "version=1\nnode.id=7\ncluster.id=5L6g3nShT-eMCtK--X86sw\n")
-				writeFile(t, dir+"/__cluster_metadata-0/00000000000000000000.log", "")
-			}, "", []string{"data", "Kafka"},
+				writeFile(t, dir+"/meta.properties", "version=0\nbroker.id=7\ncluster.id=5L6g3nShT-eMCtK--X86sw\n")
+			}, "", []string{"data", "ZooKeeper"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
