@@ -131,6 +131,12 @@ func (w *Rewriter) Commit() error {
 	if err := w.checkReplaceable(); err != nil {
 		return err
 	}
+	// The log must end in a batch, so a gap waits until one after it is durable.
+	if w.index.next < w.until {
+		if err := l.Sync(w.until + 1); err != nil {
+			return err
+		}
+	}
 	if err := l.allowGapsBelow(w.until); err != nil {
 		return l.writeError(err)
 	}

@@ -288,3 +288,18 @@ func TestPowerLossNeverLeavesTwoSwapsThatOverlap(t *testing.T) {
 		}
 	}
 }
+
+func TestPowerLossAfterARewriteLeavesNoGapAtTheEnd(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.fill(3)
+	// The roll is sealed while its segment is empty, so the next batch stays unsynced.
+	r.fail(vfs.OpWrite, logSuffix, errFull)
+	_, err := r.AppendReplicated(only(3), 0)
+	wantError(t, err, kafka.StorageError)
+	r.store.Wait()
+	r.mem().SetFault(nil)
+	r.replicate(only(3))
+	check(t, r.tryRewrite(0, 3, only(0)))
+	r.losePower(nil)
+	r.wantContent(only(0, 3))
+}
