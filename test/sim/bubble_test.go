@@ -30,6 +30,8 @@ func TestMain(m *testing.M) {
 	}
 	// A run makes much garbage and keeps little.
 	debug.SetGCPercent(800)
+	// A sync.Pool keeps its ended node for two collections, so without a limit each gap between them is longer than the last.
+	debug.SetMemoryLimit(2 << 30)
 	os.Exit(m.Run())
 }
 
