@@ -15,7 +15,7 @@ func (a *API) offsetForLeaderEpoch(_ call, request *kmsg.OffsetForLeaderEpochReq
 			if view, err := a.viewOf(topic.Topic, asked.Partition, asked.CurrentLeaderEpoch); err != nil {
 				result.ErrorCode = kafka.WireCode(err)
 			} else {
-				result.LeaderEpoch, result.EndOffset = view.EpochEnd(asked.LeaderEpoch)
+				result.LeaderEpoch, result.EndOffset = view.LatestEpochEnd(asked.LeaderEpoch)
 			}
 			results.Partitions = append(results.Partitions, result)
 		}

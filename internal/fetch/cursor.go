@@ -114,6 +114,9 @@ func (c *cursor) look() (sighting, error) {
 func (c *cursor) place(view partition.View) (sighting, error) {
 	if c.lastFetchedEpoch >= 0 {
 		epoch, end := view.EpochEnd(c.lastFetchedEpoch)
+		if end < c.offset && !c.session.isFollower() {
+			epoch, end = view.LatestEpochEnd(c.lastFetchedEpoch)
+		}
 		switch {
 		case epoch == kafka.NoEpoch || c.offset < view.StartOffset():
 			return sighting{}, kafka.OffsetOutOfRange

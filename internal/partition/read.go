@@ -122,6 +122,21 @@ func (v View) Read(from commitlog.Position, maxBytes int, atLeastOne bool) (vfs.
 // EpochEnd gives the newest epoch at or below epoch, and the offset after its last record.
 func (v View) EpochEnd(epoch int32) (found int32, end int64) { return v.log.EpochEnd(epoch) }
 
+// LatestEpochEnd is EpochEnd for consumers. A replica that copied across a gap
+// left by compaction cannot tell where in it an epoch ended. It assumes the
+// earliest, which is safe for followers, but would tell a consumer that read
+// further that records were lost. So this is where the gap ends.
+func (v View) LatestEpochEnd(epoch int32) (found int32, end int64) {
+	found, end = v.log.EpochEnd(epoch)
+	if found == kafka.NoEpoch {
+		return found, end
+	}
+	if next, err := v.log.Locate(max(end, v.StartOffset())); err == nil {
+		end = max(end, next.Offset)
+	}
+	return found, end
+}
+
 // Replay visits every batch from the log's start to its end, which it returns.
 // A batch is valid only during its visit.
 func (p *Partition) Replay(ctx context.Context, visit func(record.Batch) error) (end int64, err error) {
