@@ -96,7 +96,8 @@ func (l *soakLoad) start() {
 		offsets.AddOffset("small", 0, l.commits.Load(), -1)
 		return committer.CommitAllOffsets(ctx, "soak", offsets)
 	})
-	l.producer = l.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(50_000))
+	// On a saturated disk a broker may take longer to open a new topic than the client's few retries last.
+	l.producer = l.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(50_000), kgo.UnknownTopicRetries(-1))
 	must(l.t, "starting the load", l.producer.ProduceSync(ctx, &kgo.Record{Topic: "small"}).FirstErr())
 }
 
