@@ -137,14 +137,8 @@ func (l *Log) epochsAndEnd() (epochs, int64) {
 	return l.epochs, l.end.Offset
 }
 
-// LatestEpoch returns the newest leader epoch, or kafka.NoEpoch.
-func (l *Log) LatestEpoch() int32 {
-	e, _ := l.epochsAndEnd()
-	return e.latest()
-}
-
 // LastBatchEpoch returns the leader epoch of the last record, or kafka.NoEpoch.
-// Unlike LatestEpoch it passes over an epoch in which nothing was written, so
+// It passes over an epoch in which nothing was written, so
 // it is the one for a follower to send to its leader.
 func (l *Log) LastBatchEpoch() int32 {
 	e, end := l.epochsAndEnd()

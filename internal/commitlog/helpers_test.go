@@ -390,3 +390,9 @@ func (r *rig) scanned(from, until int64) (batches []byte) {
 	}))
 	return batches
 }
+
+// LatestEpoch returns the newest leader epoch, or kafka.NoEpoch.
+func (l *Log) LatestEpoch() int32 {
+	e, _ := l.epochsAndEnd()
+	return e.latest()
+}
