@@ -53,12 +53,17 @@ type Request struct {
 	Client *Client
 }
 
+// Anonymous is the principal of a client that has not proved who it is.
+const Anonymous = "User:ANONYMOUS"
+
 // Client is the other end of one connection.
 type Client struct {
 	Listener      string
 	Remote, Local net.Addr
 	// Host is the IP address of Remote.
 	Host string
+	// Principal is who the client has proved to be, as in "User:orders". Until then it is Anonymous.
+	Principal string
 	// State is the handler's own. Handle and a Later may run at the same time.
 	State any
 	// Peer, if Handle sets it, marks another broker. Its later requests have a
@@ -69,7 +74,7 @@ type Client struct {
 }
 
 func newClient(listener string, socket net.Conn) Client {
-	client := Client{Listener: listener, Remote: socket.RemoteAddr(), Local: socket.LocalAddr()}
+	client := Client{Listener: listener, Principal: Anonymous, Remote: socket.RemoteAddr(), Local: socket.LocalAddr()}
 	if address, ok := client.Remote.(*net.TCPAddr); ok {
 		client.Host = address.IP.String()
 	}
