@@ -45,6 +45,8 @@ type Controller struct {
 	working  *metadata.Image
 	sessions map[int32]*session
 	events   []Event
+	// voterLevels holds the highest format level that each voter was last seen to read.
+	voterLevels map[int32]int16
 	// ticks is this controller's only clock.
 	ticks int
 	// recoveries holds what replicas have reported of leaderless partitions.
@@ -67,7 +69,7 @@ func Found(settings Settings, quorum metadata.Quorum) (*metadata.Image, error) {
 // broker gets a whole session. Topic ids are drawn from random. There is an
 // entry if settings differ from the last controller's in a way that matters.
 func Activate(settings Settings, committed *metadata.Image, random io.Reader) (*Controller, *metadata.Entry, error) {
-	c := &Controller{settings: settings, random: random, working: committed}
+	c := &Controller{settings: settings, random: random, working: committed, voterLevels: make(map[int32]int16)}
 	c.sessions, c.recoveries = make(map[int32]*session), make(map[partitionID]*recovery)
 	for _, broker := range committed.Brokers() {
 		if !broker.Fenced {

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"fmt"
+
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
@@ -36,6 +38,9 @@ func (d *draft) add(records ...metadata.Record) {
 		return
 	}
 	image, err := d.image.Apply(d.index, records...)
+	if level := metadata.LevelOf(records...); err == nil && level > max(image.Level(), metadata.MinLevel) {
+		err = fmt.Errorf("a record of format level %d may not be written at level %d", level, image.Level())
+	}
 	if err != nil {
 		d.err = err
 		return

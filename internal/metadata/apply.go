@@ -12,7 +12,7 @@ import (
 // Apply returns the image that follows from the records of the entry at index.
 // It fails on a record that does not fit, such as a partition without a topic.
 func (m *Image) Apply(index uint64, records ...Record) (*Image, error) {
-	b := builder{Image: new(*m)}
+	b := builder{Image: new(*m), base: m}
 	b.index = index
 	for _, record := range records {
 		if err := record.apply(&b); err != nil {
@@ -28,6 +28,8 @@ func (m *Image) Apply(index uint64, records ...Record) (*Image, error) {
 // builder changes a shallow copy of an image, and copies whatever it writes to.
 type builder struct {
 	*Image
+	// base is the image that was copied.
+	base *Image
 	// drafts are the topics that no other image holds, so that a thousand
 	// changes to one topic copy it once. partitionCount leaves them out.
 	drafts map[kafka.UUID]*Topic
@@ -88,6 +90,11 @@ func (r *FormatLevel) apply(b *builder) error {
 
 func (r *Quorum) apply(b *builder) error {
 	b.quorum = *r
+	return nil
+}
+
+func (r *SetVoterAddress) apply(b *builder) error {
+	setRow(&b.voterAddresses, b.base.voterAddresses, r.NodeID, r.Address, r.Address == "")
 	return nil
 }
 
@@ -168,6 +175,9 @@ func (r *SetConfig) apply(b *builder) error {
 		return nil
 	case BrokerScope:
 		b.brokerConfigs = overlay(b.brokerConfigs, map[int32]map[string]string{r.BrokerID: r.appliedTo(b.brokerConfigs[r.BrokerID])})
+		return nil
+	case GroupScope:
+		setCell(&b.groupConfigs, b.base.groupConfigs, r.Group, r.Key, r.Value, r.Remove)
 		return nil
 	case ClusterScope:
 		b.operatorConfigs = r.appliedTo(b.operatorConfigs)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
@@ -14,7 +15,7 @@ var ErrTooNew = errors.New("a newer release of Tidemark wrote this metadata; run
 
 var errMalformed = errors.New("a field is cut short or out of range")
 
-// recordVersion is the version of every record type at format level 1.
+// recordVersion is the version of every record type so far.
 const recordVersion = 0
 
 // Encode returns the stored form of a batch of records.
@@ -130,6 +131,23 @@ func text(c *codec, v *string) {
 		*v = string(c.take(length))
 	} else {
 		c.data = append(c.data, *v...)
+	}
+}
+
+func blob(c *codec, v *[]byte) {
+	s := string(*v)
+	if text(c, &s); c.reading && s != "" {
+		*v = []byte(s)
+	}
+}
+
+// float refuses to read NaN, which no setting can be.
+func float(c *codec, v *float64) {
+	bits := math.Float64bits(*v)
+	if unsigned(c, &bits); c.reading {
+		if *v = math.Float64frombits(bits); math.IsNaN(*v) {
+			c.fail()
+		}
 	}
 }
 

@@ -45,6 +45,20 @@ func storedRecords() []storedRecord {
 		{&SetConfig{Scope: ControllerScope, Key: "k", Value: "v"}, "0700 08 016b 0176 00"},
 		{&SetConfig{Scope: ClusterScope, Key: "k", Remove: true}, "0700 06 016b 00 01"},
 		{&ProducerIDs{Next: 1000}, "0800 d00f"},
+		{&SetConfig{Scope: GroupScope, Group: "g", Key: "k", Value: "v"}, "0700 0a 0167 016b 0176 00"},
+		{
+			&ACL{ID: id, ResourceType: 2, ResourceName: "t", PatternType: 3, Principal: "p", Host: "*", Operation: 4, Permission: 1},
+			"0a00" + storedID + "04 0174 06 0170 012a 08 02",
+		},
+		{&DeleteACL{ID: id}, "0b00" + storedID},
+		{&ScramCredential{ScramKey{"u", 2}, []byte{1}, []byte{2}, []byte{3}, 4096}, "0c00 0175 04 0101 0102 0103 8040"},
+		{&DeleteScramCredential{ScramKey{"u", 2}}, "0d00 0175 04"},
+		{
+			&SetQuota{Entity: QuotaEntity{User: EntityPart{NamedPart, "u"}, ClientID: EntityPart{Kind: DefaultPart}}, Key: "k", Value: 2},
+			"0e00 04 0175 02 00 00 00 016b 808080808080808040 00",
+		},
+		{&SetFeature{Name: GroupVersion}, "0f00 0d 67726f75702e76657273696f6e 00"},
+		{&SetVoterAddress{NodeID: 1, Address: "h:1"}, "1000 02 03683a31"},
 		{&UnregisterBroker{ID: 1}, "0900 02"},
 		{&DeleteTopic{ID: id}, "0500" + storedID},
 	}

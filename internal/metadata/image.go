@@ -36,6 +36,13 @@ type Image struct {
 	operatorConfigs   map[string]string
 	clusterConfigs    map[string]string // operatorConfigs over controllerConfigs
 	brokerConfigs     map[int32]map[string]string
+	groupConfigs      *Table[string, map[string]string]
+
+	acls           *Table[kafka.UUID, *ACL]
+	credentials    *Table[ScramKey, *ScramCredential]
+	quotas         *Table[QuotaEntity, map[string]float64]
+	features       *Table[string, int16]
+	voterAddresses *Table[int32, string]
 }
 
 // Empty returns the image that comes before every record.
@@ -52,6 +59,10 @@ func (m *Image) ClusterID() string { return m.quorum.ClusterID }
 
 // Quorum tells who keeps the metadata log.
 func (m *Image) Quorum() Quorum { return m.quorum }
+
+// VoterAddresses is empty until a voter is added or removed. Up to then, each
+// node knows the voters from its own settings.
+func (m *Image) VoterAddresses() *Table[int32, string] { return m.voterAddresses }
 
 // NextProducerID is the lowest producer id that no broker has been given.
 func (m *Image) NextProducerID() int64 { return m.nextProducerID }
@@ -147,6 +158,9 @@ func (m *Image) ControllerConfigs() map[string]string { return m.controllerConfi
 
 // BrokerConfigs returns the dynamic settings of one broker.
 func (m *Image) BrokerConfigs(id int32) map[string]string { return m.brokerConfigs[id] }
+
+// GroupConfigs returns the settings of each group that has any, by group id.
+func (m *Image) GroupConfigs() *Table[string, map[string]string] { return m.groupConfigs }
 
 // ChangedTopics yields the old and new state of each topic that differs
 // between two images, matched by id. Old is nil for a created topic and new is

@@ -42,7 +42,8 @@ func TestSnapshotKeepsEverything(t *testing.T) {
 		image = apply(t, image, stored.record)
 		show := func(m *Image) string {
 			return fmt.Sprint(m.Level(), m.Quorum(), m.NextProducerID(), m.Broker(1), m.Topic("t"), m.Load(1),
-				m.ClusterConfigs(), m.ControllerConfigs(), m.BrokerConfigs(1))
+				m.ClusterConfigs(), m.ControllerConfigs(), m.BrokerConfigs(1), m.GroupConfigs().view(), m.Quotas().view(),
+				m.Feature(GroupVersion), m.VoterAddresses().view(), m.ACLs().view()[kafka.UUID{1}], m.ScramCredentials().view()[ScramKey{"u", 2}])
 		}
 		if got, want := show(restore(t, image)), show(image); got != want {
 			t.Errorf("after %T: restored %s, want %s", stored.record, got, want)
@@ -214,5 +215,18 @@ func TestImagesAgreeWithAModel(t *testing.T) {
 			models[i].checkChanges(t, image, other)
 			models[i].checkChanges(t, image, restore(t, other))
 		}
+	}
+}
+
+func TestTablesAreSharedUntilTheyChange(t *testing.T) {
+	quota := SetQuota{Entity: QuotaEntity{IP: EntityPart{Kind: DefaultPart}}, Key: "k", Value: 1}
+	first := apply(t, Empty(), &ACL{ID: kafka.UUID{1}}, &quota)
+	second := apply(t, first, &ACL{ID: kafka.UUID{2}}, &ACL{ID: kafka.UUID{3}})
+	if first.Quotas() != second.Quotas() || first.ACLs().Len() != 1 || second.ACLs().Len() != 3 {
+		t.Errorf("adding two ACLs copied the quotas, or took %d ACLs to %d", first.ACLs().Len(), second.ACLs().Len())
+	}
+	third := apply(t, second, &SetQuota{Entity: quota.Entity, Key: "k", Remove: true})
+	if kept, _ := second.Quotas().Get(quota.Entity); kept["k"] != 1 || third.Quotas().Len() != 0 {
+		t.Errorf("a removal left %v in the older image and %d entities in the newer", kept, third.Quotas().Len())
 	}
 }

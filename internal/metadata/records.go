@@ -7,7 +7,7 @@ import "github.com/tidemark-broker/tidemark/internal/kafka"
 // node has registered that level and the controller has finalized it.
 const (
 	MinLevel = 1
-	MaxLevel = 1
+	MaxLevel = 2
 )
 
 // LevelFeature names the format level among the features of a registration.
@@ -35,7 +35,26 @@ const (
 	typeConfig           recordType = 7
 	typeProducerIDs      recordType = 8
 	typeUnregisterBroker recordType = 9
+
+	// Format level 2 has these, and GroupScope.
+	typeACL                   recordType = 10
+	typeDeleteACL             recordType = 11
+	typeScramCredential       recordType = 12
+	typeDeleteScramCredential recordType = 13
+	typeQuota                 recordType = 14
+	typeFeature               recordType = 15
+	typeVoterAddress          recordType = 16
 )
+
+// LevelOf is the lowest format level that has all of these records.
+func LevelOf(records ...Record) int16 {
+	for _, record := range records {
+		if setting, ok := record.(*SetConfig); ok && setting.Scope == GroupScope || record.recordType() >= typeACL {
+			return 2
+		}
+	}
+	return MinLevel
+}
 
 func newRecord(t recordType) Record {
 	switch t {
@@ -57,6 +76,20 @@ func newRecord(t recordType) Record {
 		return new(ProducerIDs)
 	case typeUnregisterBroker:
 		return new(UnregisterBroker)
+	case typeACL:
+		return new(ACL)
+	case typeDeleteACL:
+		return new(DeleteACL)
+	case typeScramCredential:
+		return new(ScramCredential)
+	case typeDeleteScramCredential:
+		return new(DeleteScramCredential)
+	case typeQuota:
+		return new(SetQuota)
+	case typeFeature:
+		return new(SetFeature)
+	case typeVoterAddress:
+		return new(SetVoterAddress)
 	}
 	return nil
 }
@@ -89,6 +122,19 @@ func (r *Quorum) fields(c *codec) {
 		integer(c, &v.NodeID)
 		unsigned(c, &v.RaftID)
 	})
+}
+
+// SetVoterAddress says where a voter's controller listener is, as host:port.
+// An empty address removes it.
+type SetVoterAddress struct {
+	NodeID  int32
+	Address string
+}
+
+func (*SetVoterAddress) recordType() recordType { return typeVoterAddress }
+func (r *SetVoterAddress) fields(c *codec) {
+	integer(c, &r.NodeID)
+	text(c, &r.Address)
 }
 
 func (*Broker) recordType() recordType { return typeBroker }
@@ -165,6 +211,7 @@ const (
 	// ControllerScope holds what the controller publishes from its own file,
 	// so that all brokers agree on it. ClusterScope overrides it.
 	ControllerScope Scope = 4
+	GroupScope      Scope = 5
 )
 
 // SetConfig sets or removes one dynamic setting.
@@ -172,6 +219,7 @@ type SetConfig struct {
 	Scope    Scope
 	TopicID  kafka.UUID // only in TopicScope
 	BrokerID int32      // only in BrokerScope
+	Group    string     // only in GroupScope
 	Key      string
 	Value    string
 	Remove   bool
@@ -185,6 +233,8 @@ func (r *SetConfig) fields(c *codec) {
 		uuid(c, &r.TopicID)
 	case BrokerScope:
 		integer(c, &r.BrokerID)
+	case GroupScope:
+		text(c, &r.Group)
 	}
 	text(c, &r.Key)
 	text(c, &r.Value)

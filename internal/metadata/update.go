@@ -68,6 +68,17 @@ func (m *Image) Snapshot() Entry {
 	for _, id := range slices.Sorted(maps.Keys(m.brokerConfigs)) {
 		c.writeConfigs(SetConfig{Scope: BrokerScope, BrokerID: id}, m.brokerConfigs[id])
 	}
+	for _, group := range slices.Sorted(maps.Keys(m.groupConfigs.view())) {
+		c.writeConfigs(SetConfig{Scope: GroupScope, Group: group}, m.groupConfigs.rows[group])
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.features.view())) {
+		c.write(&SetFeature{name, m.features.rows[name]})
+	}
+	for _, id := range slices.Sorted(maps.Keys(m.voterAddresses.view())) {
+		c.write(&SetVoterAddress{id, m.voterAddresses.rows[id]})
+	}
+	c.writeAccess(m)
+	c.writeQuotas(m)
 	var partition SetPartition
 	for topic := range m.Topics() {
 		c.write(&CreateTopic{ID: topic.ID, Name: topic.Name})

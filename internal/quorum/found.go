@@ -123,7 +123,9 @@ func (q *Quorum) found(others []*sighting) error {
 	if q.HasPartitions && len(q.Inherited) == 0 {
 		return fmt.Errorf("this node holds partitions of cluster %q, but no controller has that cluster's metadata; restore %s, or empty log.dirs", q.ClusterID, q.Dir)
 	}
+	level := int16(metadata.MaxLevel)
 	for _, s := range others {
+		level = min(level, s.maxLevel)
 		switch id := s.Quorum.ClusterID; {
 		case indexOfNode(quorum, s.NodeID) >= 0:
 			return fmt.Errorf("two of %s=%s lead to a node with node.id %d; list each controller once, and give each its own id",
@@ -149,7 +151,7 @@ func (q *Quorum) found(others []*sighting) error {
 	}
 	image, err := controller.Found(controllerSettings(q.Config), quorum)
 	if err == nil {
-		image, err = image.Apply(image.Index(), q.Inherited...)
+		image, err = image.Apply(image.Index(), append([]metadata.Record{&metadata.FormatLevel{Level: level}}, q.Inherited...)...)
 	}
 	if err != nil {
 		return err

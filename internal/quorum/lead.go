@@ -135,6 +135,7 @@ func (d *driver) decide(c call) {
 		c.reply <- answer{response: d.describe(request)}
 		return
 	}
+	d.noteVoterLevels()
 	response, entry, err := d.controller.Handle(c.request)
 	if kafka.CodeOf(err) == kafka.UnknownServerError {
 		d.Log.Error("the controller could not decide on a request", zap.Int16("api", c.request.Key()), zap.Error(err))
@@ -142,6 +143,19 @@ func (d *driver) decide(c call) {
 	d.noteBroker(c)
 	d.held = append(d.held, heldAnswer{answer{response, d.controller.Image().Index(), err}, c.reply, entry != nil})
 	d.propose(entry)
+}
+
+// noteVoterLevels tells the controller what it needs to raise the format level.
+func (d *driver) noteVoterLevels() {
+	if d.image.Level() == metadata.MaxLevel {
+		return
+	}
+	for _, l := range d.links {
+		if s := l.last.Load(); s.maxLevel > 0 {
+			d.controller.NoteVoterLevel(s.NodeID, s.maxLevel)
+		}
+	}
+	d.controller.NoteVoterLevel(d.self.NodeID, metadata.MaxLevel)
 }
 
 // stepAside passes on the lead of a node that is retiring or has a full disk.

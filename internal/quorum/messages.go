@@ -81,6 +81,8 @@ type Status struct {
 	rival rival
 	// snapshot is Raft's, for a member of the quorum that has none yet.
 	snapshot []byte
+	// maxLevel is the highest format level that the node reads.
+	maxLevel int16
 }
 
 // rival is another process with the asker's node id. Without one, address is empty.
@@ -113,6 +115,11 @@ func (s *Status) fields(c *codec) {
 	number(c, &s.rival.raftID)
 	number(c, &s.rival.age)
 	blob(c, &s.snapshot)
+	if c.reading && len(c.data) == 0 { // a release that reads only level 1 ends here
+		s.maxLevel = 1
+		return
+	}
+	number(c, &s.maxLevel)
 }
 
 func (s *Status) hasQuorum() bool { return !s.Quorum.ID.IsZero() }

@@ -18,7 +18,7 @@ func sampleMessages() []message {
 		&Status{
 			process{1, 2, 3}, []config.Voter{{ID: -1, Address: "a:1"}}, time.Second,
 			metadata.Quorum{ClusterID: "c", ID: id, Voters: []metadata.Voter{{NodeID: 1, RaftID: 2}}},
-			true, 9, true, true, true, rival{"b:1", 4, time.Minute}, data,
+			true, 9, true, true, true, rival{"b:1", 4, time.Minute}, data, 2,
 		},
 		&raftBatch{id, [][]byte{data, data}},
 		&followRequest{id, 1 << 40},
@@ -37,7 +37,12 @@ func TestMessagesSurviveTheWire(t *testing.T) {
 			t.Errorf("%+v arrives as %+v: %v", sent, got, err)
 		}
 		for end := range data {
-			if decode(data[:end], emptyLike(sent)) == nil {
+			cut := emptyLike(sent)
+			err := decode(data[:end], cut)
+			if status, ok := cut.(*Status); ok && status.maxLevel == 1 && string(status.snapshot) == "data" {
+				continue // as a release of format level 1 sends it
+			}
+			if err == nil {
 				t.Errorf("%T passes with %d of its %d bytes", sent, end, len(data))
 			}
 		}

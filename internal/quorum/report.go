@@ -88,6 +88,9 @@ func (q *Quorum) reportEvents(events []controller.Event) {
 
 // logChanges writes a line for each thing in an entry that an operator would ask about.
 func logChanges(log *zap.Logger, before, after *metadata.Image) {
+	if before.Level() != after.Level() {
+		log.Info("raised the metadata format level; releases that do not read it cannot run in this cluster", zap.Int16("level", after.Level()))
+	}
 	if was, is := before.ControllerConfigs()[metadata.MinISRKey], after.ControllerConfigs()[metadata.MinISRKey]; was != is {
 		log.Info("published a new default for min.insync.replicas", zap.String("from", was), zap.String("to", is))
 	}

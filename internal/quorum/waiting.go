@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
 // A node that waits for its quorum says so after the first, and then once in each of the second.
@@ -23,7 +25,7 @@ func (q *Quorum) status() Status {
 	state := q.feed.load()
 	return Status{
 		process: q.self, Configured: configuredVoters(q.Config), Session: q.Config.BrokerSessionTimeout,
-		Quorum: q.Known(), HasPartitions: q.HasPartitions,
+		Quorum: q.Known(), HasPartitions: q.HasPartitions, maxLevel: metadata.MaxLevel,
 		Term: state.leader.Term, Leading: state.leading, Led: state.isLed(), Stranded: q.lacksMajority(state),
 	}
 }
