@@ -38,6 +38,9 @@ type Options struct {
 	Groups      *coordinator.Groups
 	Member      *membership.Member
 	ProducerIDs *txnlink.ProducerIDs
+	// HostFor, if set, may give a host that a client is to use for all of so
+	// many brokers. With "" the client gets those that they registered.
+	HostFor func(client *server.Client, brokers int) string
 	// Refusals is a rate-limited logger, for errors that clients tend to swallow.
 	Refusals *zap.Logger
 	Metrics  prometheus.Registerer

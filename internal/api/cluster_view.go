@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
@@ -9,6 +11,8 @@ import (
 type clusterView struct {
 	*metadata.Image
 	listener string
+	// host, unless empty, stands in for every broker's own.
+	host string
 }
 
 // address is where a broker serves the view's listener.
@@ -21,7 +25,11 @@ type address struct {
 }
 
 func (a *API) clusterFor(c call) clusterView {
-	return clusterView{Image: a.Broker.Image(), listener: c.client.Listener}
+	view := clusterView{Image: a.Broker.Image(), listener: c.client.Listener}
+	if a.HostFor != nil {
+		view.host = a.HostFor(c.client, len(view.Brokers()))
+	}
+	return view
 }
 
 // addresses lists the brokers that have the listener, fenced ones too.
@@ -46,7 +54,7 @@ func (v clusterView) live(id int32) (address, bool) {
 
 func (v clusterView) addressOf(b *metadata.Broker) (address, bool) {
 	endpoint, ok := b.Endpoint(v.listener)
-	found := address{id: b.ID, host: endpoint.Host, port: endpoint.Port, fenced: b.Fenced}
+	found := address{id: b.ID, host: cmp.Or(v.host, endpoint.Host), port: endpoint.Port, fenced: b.Fenced}
 	if b.Rack != "" {
 		found.rack = &b.Rack
 	}

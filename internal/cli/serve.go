@@ -86,6 +86,7 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
 		Metrics:      metrics,
 		MaxOpenFiles: openFileShare(),
 		Version:      version(),
+		Container:    node.DetectContainer(os.DirFS("/")),
 	})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		log.Info("stopped before it was ready")

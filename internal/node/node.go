@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/membership"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
+	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -37,6 +38,13 @@ type Options struct {
 	MaxOpenFiles int
 	// Version is logged at start.
 	Version string
+	// Container is nil outside one.
+	Container *Container
+	// AllBrokersInProcess says that the cluster's other brokers run in this
+	// process, and listen on the same interfaces.
+	AllBrokersInProcess bool
+	// Intercept, if set, wraps the handler of every request.
+	Intercept func(server.Handler) server.Handler
 }
 
 // Node is a running broker, controller, or both.

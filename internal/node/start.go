@@ -289,8 +289,13 @@ func (n *Node) leave(p *parts) {
 }
 
 func (n *Node) newServer(p *parts) *server.Server {
+	p.api.HostFor = n.newHostChooser().hostFor
+	var handler server.Handler = api.New(p.api)
+	if n.Intercept != nil {
+		handler = n.Intercept(handler)
+	}
 	front := server.New(server.Options{
-		Handler:         api.New(p.api),
+		Handler:         handler,
 		MaxRequestBytes: n.Config.MaxRequestBytes,
 		MemoryBudget:    int(n.Config.RequestMemoryBudget),
 		IdleTimeout:     n.Config.ConnectionsMaxIdle,

@@ -1,5 +1,5 @@
-// Package web serves a node's HTTP routes: metrics, liveness and readiness.
-// It only reads the node's state.
+// Package web serves a node's HTTP routes: metrics, liveness and readiness,
+// which only read its state, and under /api/ whatever it is handed, behind Guard.
 package web
 
 import (
@@ -20,6 +20,10 @@ type Options struct {
 	Metrics prometheus.Gatherer
 	// Ready returns nil while the node serves clients, and otherwise says why it does not.
 	Ready func() error
+	// API, if set, serves /api/. Hosts are the names that its clients may use,
+	// besides localhost and IP addresses.
+	API   http.Handler
+	Hosts []string
 	// Log should be rate-limited, as clients can make it speak.
 	Log *zap.Logger
 }
@@ -67,6 +71,9 @@ func routes(options Options) http.Handler {
 		}
 		writeText(w, http.StatusOK, "ready")
 	})
+	if options.API != nil {
+		mux.Handle("/api/", Guard(options.Hosts, options.API))
+	}
 	return mux
 }
 
