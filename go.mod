@@ -17,7 +17,11 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require go.yaml.in/yaml/v3 v3.0.5 // indirect
+require (
+	github.com/go-jose/go-jose/v4 v4.1.9 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
+)
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect
