@@ -19,7 +19,25 @@ func (a *API) alterConfigs(c call, request *kmsg.AlterConfigsRequest) kmsg.Respo
 }
 
 func (a *API) incrementalAlterConfigs(c call, request *kmsg.IncrementalAlterConfigsRequest) kmsg.Response {
-	response := forwardUntimed(a, c, request, controller.RefuseIncrementalAlterConfigs)
+	// Log levels belong to this process, and everything else to the controller.
+	forwarded := *request
+	forwarded.Resources = nil
+	var loggers []kmsg.IncrementalAlterConfigsResponseResource
+	for _, r := range request.Resources {
+		if r.ResourceType != kmsg.ConfigResourceTypeBrokerLogger {
+			forwarded.Resources = append(forwarded.Resources, r)
+			continue
+		}
+		err := a.alterLoggers(r, request.ValidateOnly)
+		loggers = append(loggers, kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
+		})
+	}
+	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
+	if len(forwarded.Resources) > 0 {
+		response = forwardUntimed(a, c, &forwarded, controller.RefuseIncrementalAlterConfigs)
+	}
+	response.Resources = append(response.Resources, loggers...)
 	if !request.ValidateOnly {
 		for _, r := range response.Resources {
 			a.logRefusedSettings(c, r.ResourceName, kafka.ErrorFromWire(r.ErrorCode, r.ErrorMessage))

@@ -44,6 +44,8 @@ type Options struct {
 	// Refusals is a rate-limited logger, for errors that clients tend to swallow.
 	Refusals *zap.Logger
 	Metrics  prometheus.Registerer
+	// LogLevel is that of all the node's loggers.
+	LogLevel zap.AtomicLevel
 }
 
 // API implements server.Handler.

@@ -25,6 +25,7 @@ func (a *API) apiVersions(c call, raw *server.Request, out *wire.Response) (serv
 		a.logRefusal(c, "refused ApiVersions", err)
 		response.ErrorCode = kafka.WireCode(err)
 	} else {
+		listFeatures(response, raw.Version, a.imageFor(c))
 		kind := a.kindOf(c.client.Listener)
 		for _, e := range a.endpoints {
 			if e != nil && e.listeners&kind != 0 {

@@ -25,12 +25,33 @@ type address struct {
 }
 
 func (a *API) clusterFor(c call) clusterView {
-	view := clusterView{Image: a.Broker.Image(), listener: c.client.Listener}
+	view := clusterView{Image: a.imageFor(c), listener: c.client.Listener}
 	if a.HostFor != nil {
 		view.host = a.HostFor(c.client, len(view.Brokers()))
 	}
 	return view
 }
+
+// image is the broker's, or the voter's where no broker has one.
+func (a *API) image() *metadata.Image {
+	if a.Broker != nil {
+		if image := a.Broker.Image(); image.Index() > 0 || a.Voter == nil {
+			return image
+		}
+	}
+	return a.Voter.Image()
+}
+
+// imageFor shows a write on the controller listener, which need not wait for this node's broker.
+func (a *API) imageFor(c call) *metadata.Image {
+	image := a.image()
+	if a.onControllerListener(c) && a.Voter.Image().Index() > image.Index() {
+		return a.Voter.Image()
+	}
+	return image
+}
+
+func (a *API) onControllerListener(c call) bool { return a.kindOf(c.client.Listener) == controllers }
 
 // addresses lists the brokers that have the listener, fenced ones too.
 func (v clusterView) addresses() []address {

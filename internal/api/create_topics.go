@@ -39,7 +39,7 @@ func (a *API) createTopics(c call, request *kmsg.CreateTopicsRequest) kmsg.Respo
 
 // withInheritedConfigs lists every setting of a new topic. Its own stay as they were spelled.
 func (a *API) withInheritedConfigs(own []kmsg.CreateTopicsResponseTopicConfig) []kmsg.CreateTopicsResponseTopicConfig {
-	image := a.Broker.Image()
+	image := a.image()
 	layers := config.Layers{Topic: make(map[string]string), Broker: image.BrokerConfigs(a.Config.ID), Cluster: image.ClusterConfigs()}
 	for _, setting := range own {
 		layers.Topic[setting.Name] = *setting.Value

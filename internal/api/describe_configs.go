@@ -18,8 +18,9 @@ const maxRepeatedResources = 100
 // configResource is something that has settings. The cluster's defaults are
 // the zero value.
 type configResource struct {
-	topic    *metadata.Topic
-	isBroker bool
+	topic              *metadata.Topic
+	group              string
+	isBroker, isLogger bool
 }
 
 func (a *API) describeConfigs(c call, request *kmsg.DescribeConfigsRequest) kmsg.Response {
@@ -61,10 +62,7 @@ func (a *API) describeConfigsIn(cluster clusterView, request *kmsg.DescribeConfi
 // the protocol does not define.
 func checkResourceTypes(resources []kmsg.DescribeConfigsRequestResource) error {
 	for _, resource := range resources {
-		switch resource.ResourceType {
-		case kmsg.ConfigResourceTypeTopic, kmsg.ConfigResourceTypeBroker, kmsg.ConfigResourceTypeBrokerLogger,
-			kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigResourceTypeGroupConfig:
-		default:
+		if !slices.Contains(configResourceTypes(), resource.ResourceType) {
 			return kafka.InvalidRequest.Errorf("resource type %d is unknown", resource.ResourceType)
 		}
 	}
@@ -81,8 +79,15 @@ func (a *API) findConfigResource(cluster clusterView, asked kmsg.DescribeConfigs
 			return configResource{}, kafka.InvalidRequest.Errorf("this is broker %d, which describes only itself or, for an empty name, the cluster's defaults", a.Config.ID)
 		}
 		return configResource{isBroker: name != ""}, nil
+	case kmsg.ConfigResourceTypeBrokerLogger:
+		return configResource{isLogger: true}, a.checkLoggerOwner(name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		if name == "" {
+			return configResource{}, kafka.InvalidRequest.Errorf("name a group")
+		}
+		return configResource{group: name}, nil
 	default:
-		return configResource{}, kafka.InvalidRequest.Errorf("only topics and brokers have settings in Tidemark")
+		return configResource{}, kafka.InvalidRequest.Errorf("Tidemark does not collect client metrics")
 	}
 }
 
@@ -92,6 +97,11 @@ func (a *API) configEntries(image *metadata.Image, resource configResource) []co
 	case resource.topic != nil:
 		layers.Topic = resource.topic.Configs
 		return a.Config.DescribeTopic(layers)
+	case resource.group != "":
+		own, _ := image.GroupConfigs().Get(resource.group)
+		return a.Config.DescribeGroup(own, layers)
+	case resource.isLogger:
+		return a.describeLoggers()
 	case resource.isBroker:
 		return a.Config.DescribeBroker(layers)
 	default:

@@ -15,7 +15,13 @@ const describeQuorumTimeout = 5 * time.Second
 func (a *API) describeQuorum(c call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(c.ctx, describeQuorumTimeout)
 	defer cancel()
-	response, err := a.Member.Ask(ctx, request)
+	var response kmsg.Response
+	var err error
+	if a.onControllerListener(c) {
+		response, _, err = a.Voter.Request(ctx, request)
+	} else {
+		response, err = a.Member.Ask(ctx, request)
+	}
 	if err != nil {
 		return &kmsg.DescribeQuorumResponse{ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err)}
 	}

@@ -42,7 +42,13 @@ func forwardWithin[Request kmsg.Request, Response kmsg.Response](
 		ctx, cancel := context.WithTimeout(c.ctx, timeout)
 		defer cancel()
 		var response kmsg.Response
-		if response, err = a.Member.Forward(ctx, request); err == nil {
+		if a.onControllerListener(c) {
+			// As on Kafka, the client has to find the active controller.
+			response, _, err = a.Voter.Request(ctx, request)
+		} else {
+			response, err = a.Member.Forward(ctx, request)
+		}
+		if err == nil {
 			return response.(Response)
 		}
 	}

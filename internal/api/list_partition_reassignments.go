@@ -8,8 +8,8 @@ import (
 
 // listPartitionReassignments answers from this broker's image. A null list
 // asks for every topic. What does not exist is left out, like what is not moving.
-func (a *API) listPartitionReassignments(_ call, request *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
-	return reassignmentsIn(a.Broker.Image(), request.Topics)
+func (a *API) listPartitionReassignments(c call, request *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+	return reassignmentsIn(a.imageFor(c), request.Topics)
 }
 
 func reassignmentsIn(image *metadata.Image, asked []kmsg.ListPartitionReassignmentsRequestTopic) kmsg.Response {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 
@@ -95,8 +96,12 @@ func (c *Controller) alter(d *draft, asked []alteration) (verdicts []error) {
 			continue
 		}
 		var more []metadata.Record
-		more, verdicts[i] = a.decide(d.image)
-		records = append(records, more...)
+		if more, verdicts[i] = a.decide(d.image, c.settings.GroupBounds); verdicts[i] == nil {
+			verdicts[i] = c.raiseLevel(d, metadata.LevelOf(more...))
+		}
+		if verdicts[i] == nil {
+			records = append(records, more...)
+		}
 	}
 	if len(records) > 0 && !d.trial {
 		d.setConfigs(records...)
@@ -137,10 +142,13 @@ func (a alteration) stored(image *metadata.Image) map[string]string {
 	if topic := image.Topic(a.name); topic != nil && a.kind == kmsg.ConfigResourceTypeTopic {
 		return topic.Configs
 	}
+	if own, found := image.GroupConfigs().Get(a.name); found && a.kind == kmsg.ConfigResourceTypeGroupConfig {
+		return own
+	}
 	return nil
 }
 
-func (a alteration) decide(image *metadata.Image) ([]metadata.Record, error) {
+func (a alteration) decide(image *metadata.Image, bounds config.GroupBounds) ([]metadata.Record, error) {
 	stored := a.stored(image)
 	kept := stored
 	if a.replaces {
@@ -156,10 +164,15 @@ func (a alteration) decide(image *metadata.Image) ([]metadata.Record, error) {
 		place, next, err = a.onCluster(kept)
 	case a.kind == kmsg.ConfigResourceTypeBroker:
 		place, next, err = a.onBroker(image, kept)
+	case a.kind == kmsg.ConfigResourceTypeGroupConfig && (a.name == "" || len(a.name) > math.MaxInt16):
+		err = kafka.InvalidRequest.Errorf("Name a group, in at most %d bytes.", math.MaxInt16)
+	case a.kind == kmsg.ConfigResourceTypeGroupConfig:
+		place = metadata.SetConfig{Scope: metadata.GroupScope, Group: a.name}
+		next, err = config.AlterGroup(kept, a.changes, bounds)
 	case a.kind == kmsg.ConfigResourceTypeBrokerLogger:
-		err = kafka.InvalidRequest.Errorf("Tidemark has no loggers to alter; set tidemark.log.level and restart the node.")
+		err = kafka.InvalidRequest.Errorf("Only IncrementalAlterConfigs changes a log level.")
 	default:
-		err = kafka.InvalidRequest.Errorf("Only topics and brokers have settings in Tidemark, and resource type %d is neither.", int8(a.kind))
+		err = kafka.InvalidRequest.Errorf("Only topics, brokers and groups have settings in Tidemark, and resource type %d is none of them.", int8(a.kind))
 	}
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -36,6 +37,7 @@ type Settings struct {
 	RecoveryWaitTicks int
 	// UncleanElections applies where neither the topic nor the cluster sets unclean.leader.election.enable.
 	UncleanElections bool
+	GroupBounds      config.GroupBounds
 }
 
 // Controller is the active controller of one Raft term.
@@ -125,6 +127,8 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = c.deleteTopics(d, r)
 	case *kmsg.CreatePartitionsRequest:
 		response = createPartitions(d, r)
+	case *kmsg.UpdateFeaturesRequest:
+		response = c.updateFeatures(d, r)
 	case *kmsg.AlterConfigsRequest:
 		response = c.alterConfigs(d, r)
 	case *kmsg.IncrementalAlterConfigsRequest:

@@ -13,14 +13,22 @@ func (c *Controller) NoteVoterLevel(nodeID int32, level int16) { c.voterLevels[n
 // and then raises that. If some node might not read them, it adds nothing and
 // returns a refusal for the client. Each call copies the tables that it changes.
 func (c *Controller) write(d *draft, records ...metadata.Record) error {
-	if level := metadata.LevelOf(records...); level > d.image.Level() {
-		if err := c.checkReadable(d.image, level); err != nil {
-			return err
-		}
+	err := c.raiseLevel(d, metadata.LevelOf(records...))
+	if err == nil {
+		d.add(records...)
+	}
+	return err
+}
+
+func (c *Controller) raiseLevel(d *draft, level int16) error {
+	if level <= d.image.Level() {
+		return nil
+	}
+	err := c.checkReadable(d.image, level)
+	if err == nil {
 		d.add(&metadata.FormatLevel{Level: level})
 	}
-	d.add(records...)
-	return nil
+	return err
 }
 
 // checkReadable counts nodes that are down too, as they must be able to return.

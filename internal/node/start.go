@@ -51,8 +51,10 @@ type parts struct {
 
 func (n *Node) start(ctx context.Context) error {
 	began := time.Now()
+	log, level := withMovableLevel(n.Log)
+	n.Log = log
 	p := &parts{codecs: record.NewCodecs(), refusals: rateLimited(n.Log)}
-	p.api = api.Options{Config: n.Config, Refusals: p.refusals, Metrics: n.Metrics}
+	p.api = api.Options{Config: n.Config, Refusals: p.refusals, LogLevel: level, Metrics: n.Metrics}
 	if err := n.bind(); err != nil {
 		return err
 	}

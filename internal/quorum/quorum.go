@@ -207,6 +207,9 @@ func (q *Quorum) Known() metadata.Quorum {
 	return metadata.Quorum{ClusterID: q.ClusterID}
 }
 
+// Image is the committed image as far as this node has it, and empty if it has no Raft state.
+func (q *Quorum) Image() *metadata.Image { return q.feed.load().image }
+
 // Join waits until this node is a voter in a quorum that has a leader.
 func (q *Quorum) Join(ctx context.Context) error {
 	_, err := q.await(ctx, func(s *feedState) bool { return s.joined })
