@@ -54,7 +54,8 @@ type API struct {
 	// endpoints is indexed by API key, with nil for what is not served.
 	endpoints []*endpoint
 	// private has the keys beyond Kafka's.
-	private map[int16]*endpoint
+	private    map[int16]*endpoint
+	throttling *throttling
 }
 
 // endpoint is a route at work in one node.
@@ -73,6 +74,7 @@ func New(options Options) *API {
 	options.Metrics.MustRegister(seconds)
 
 	a := &API{Options: options, endpoints: make([]*endpoint, kmsg.MaxKey+1), private: map[int16]*endpoint{}}
+	a.throttling = newThrottling(options)
 	for _, r := range routes() {
 		e := &endpoint{route: r, seconds: seconds.WithLabelValues(nameOf(r.key))}
 		if r.key <= kmsg.MaxKey {
@@ -127,7 +129,7 @@ func (a *API) kindOf(listener string) listenerKind {
 func (a *API) Handle(ctx context.Context, request *server.Request, out *wire.Response) (server.Later, error) {
 	e := a.endpointFor(request.Key)
 	began := time.Now()
-	later, err := e.serve(a, call{ctx: ctx, clientID: request.ClientID, client: request.Client}, request, out)
+	later, err := a.serveWithinQuotas(e, call{ctx: ctx, clientID: request.ClientID, client: request.Client}, request, out)
 	if later == nil {
 		e.seconds.Observe(time.Since(began).Seconds())
 		return nil, err

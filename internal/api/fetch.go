@@ -22,6 +22,7 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 	if request.ReplicaState.ID >= 0 && request.ReplicaState.Epoch >= 0 {
 		c.client.Peer = true
 	}
+	a.fitFetchToQuota(c, request)
 	poll, err := a.Fetches.Start(request)
 	if err != nil {
 		return nil, out.EncodeFetch(version, &wire.FetchResponse{ErrorCode: kafka.WireCode(err)})

@@ -58,6 +58,8 @@ func routes() []route {
 		{kmsg.CreatePartitions, 0, 3, clients | controllers, listing, boundedList(answer((*API).createPartitions))},
 		{kmsg.AlterConfigs, 0, 2, clients | controllers, listing, boundedList(answer((*API).alterConfigs))},
 		{kmsg.IncrementalAlterConfigs, 0, 1, clients | controllers, listing, boundedList(answer((*API).incrementalAlterConfigs))},
+		{kmsg.DescribeClientQuotas, 0, 1, clients, lengthy, answer((*API).describeClientQuotas)},
+		{kmsg.AlterClientQuotas, 0, 1, clients, listing, answer((*API).alterClientQuotas)},
 		{kmsg.ElectLeaders, 0, 2, clients | controllers, listing, answer((*API).electLeaders)},
 		{kmsg.UpdateFeatures, 0, 2, clients | controllers, small, answer((*API).updateFeatures)},
 		{kmsg.UnregisterBroker, 0, 0, clients | controllers, small, answer((*API).unregisterBroker)},

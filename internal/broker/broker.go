@@ -24,6 +24,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/quota"
 )
 
 // Controller takes a request to the active controller. After an error its outcome is unknown.
@@ -70,6 +71,7 @@ type leadership struct {
 type publication struct {
 	image    *metadata.Image
 	settings *config.Node
+	quotas   *quota.Rules
 	// outdated is closed when a newer image is published.
 	outdated chan struct{}
 }
@@ -122,6 +124,7 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 	}
 	b.Fetches.Interrupt()
 	settings := b.settingsIn(image, before)
+	b.throttleCopying(image, &settings.Limits)
 	b.fetchers.Spread(settings.ReplicaFetchers)
 	b.fetchers.Apply(image, brokerEpoch, changed)
 	b.leaderless.update(changed)
@@ -135,7 +138,7 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 		b.workers.Go(func() { b.reportLogs(ctx, brokerEpoch) })
 	}
 
-	b.published.Store(&publication{image: image, settings: settings, outdated: make(chan struct{})})
+	b.published.Store(&publication{image: image, settings: settings, quotas: quotasIn(image, before), outdated: make(chan struct{})})
 	close(before.outdated)
 	return nil
 }

@@ -38,7 +38,6 @@ func TestAlterBrokerSaysWhyItRefuses(t *testing.T) {
 	for key, reason := range map[string]string{
 		"listeners":                              "restart",
 		"log.retention.hours":                    "restart",
-		"listener.name.a.max.connections":        "restart",
 		"ssl.keystore.location":                  "TLS",
 		"listener.name.a.ssl.keystore.type":      "TLS",
 		"sasl.enabled.mechanisms":                "SASL",

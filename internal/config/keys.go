@@ -12,6 +12,9 @@ func brokerSetting(key string) *setting {
 	if s := brokerTable[key]; s != nil {
 		return s
 	}
+	if s := listenerLimit(key); s != nil {
+		return s
+	}
 	rest, found := strings.CutPrefix(key, "listener.name.")
 	if !looksLikeKey(strings.ToLower(key)) {
 		return nil

@@ -13,7 +13,7 @@ func (n *Node) Live(layers Layers) *Node {
 func usable(stored map[string]string) map[string]string {
 	kept := make(map[string]string, len(stored))
 	for key, raw := range stored {
-		if s := brokerTable[key]; s != nil && s.whyFixed() == "" {
+		if s := brokerSetting(key); s != nil && s.whyFixed() == "" {
 			if value, ok := s.normalize(raw); ok {
 				kept[key] = value
 			}

@@ -207,6 +207,7 @@ func (n *Node) readPlainFields() {
 	n.HighWatermarkCheckpointInterval = n.duration("replica.high.watermark.checkpoint.interval.ms")
 
 	n.Cleaner = n.readCleaner()
+	n.Limits = n.readLimits()
 
 	n.RetentionCheckInterval = n.duration("log.retention.check.interval.ms")
 	n.ProducerExpiration = n.duration("producer.id.expiration.ms")

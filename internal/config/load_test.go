@@ -71,8 +71,8 @@ func TestNoFile(t *testing.T) {
 	local := []Listener{{"PLAINTEXT", "localhost", 9092}}
 	wantEqual(t, "node", got, &Node{
 		IsBroker: true, IsController: true, ElectionTimeout: time.Second, ControlledShutdown: true, PreferredLeaderInterval: 5 * time.Minute,
-		Cleaner: load(t, "").Cleaner,
-		ID:      1, Listeners: local, Advertised: local, InterBrokerListener: "PLAINTEXT",
+		Cleaner: load(t, "").Cleaner, Limits: load(t, "").Limits,
+		ID: 1, Listeners: local, Advertised: local, InterBrokerListener: "PLAINTEXT",
 		LogDirs: []string{"data"}, MetadataDir: "data",
 		HTTPAddress: "127.0.0.1:9080", LogLevel: "info", LogFormat: "console",
 		MetadataBytesBetweenSnapshots: 20 << 20, BrokerSessionTimeout: 2 * time.Second, BrokerHeartbeatInterval: time.Second / 2,

@@ -76,6 +76,7 @@ type Node struct {
 	HighWatermarkCheckpointInterval time.Duration // replica.high.watermark.checkpoint.interval.ms
 
 	Cleaner Cleaner // log.cleaner.*
+	Limits  Limits
 
 	RetentionCheckInterval          time.Duration // log.retention.check.interval.ms
 	ProducerExpiration              time.Duration // producer.id.expiration.ms

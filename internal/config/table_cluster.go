@@ -87,14 +87,5 @@ func replicationSettings() []*setting {
 			integer("num.replica.alter.log.dirs.threads", none),
 			integer("replica.socket.receive.buffer.bytes", "65536"),
 		),
-		notBuilt("replication throttles",
-			long("follower.replication.throttled.rate", maxLong).atLeast(0).dynamic().internal(),
-			long("leader.replication.throttled.rate", maxLong).atLeast(0).dynamic().internal(),
-			long("replica.alter.log.dirs.io.max.bytes.per.second", maxLong).atLeast(0).dynamic().internal(),
-			integer("alter.log.dirs.replication.quota.window.num", "11").atLeast(1),
-			integer("alter.log.dirs.replication.quota.window.size.seconds", "1").atLeast(1),
-			integer("replication.quota.window.num", "11").atLeast(1),
-			integer("replication.quota.window.size.seconds", "1").atLeast(1),
-		),
 	)
 }

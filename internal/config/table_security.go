@@ -113,17 +113,6 @@ func quotaSettings() []*setting {
 		unsupported("Java plug-in classes",
 			class("client.quota.callback.class", none),
 		),
-		notBuilt("connection limits",
-			integer("max.connection.creation.rate", maxInt).atLeast(0).dynamic(),
-			integer("max.connections", maxInt).atLeast(0).dynamic(),
-			integer("max.connections.per.ip", maxInt).atLeast(0).dynamic(),
-			text("max.connections.per.ip.overrides", "").dynamic(),
-		),
-		notBuilt("quotas",
-			integer("controller.quota.window.num", "11").atLeast(1),
-			integer("controller.quota.window.size.seconds", "1").atLeast(1),
-			integer("quota.window.num", "11").atLeast(1),
-			integer("quota.window.size.seconds", "1").atLeast(1),
-		),
+		limitSettings(),
 	)
 }

@@ -28,10 +28,11 @@ func TestRowsAreSound(t *testing.T) {
 // otherValue gives a valid value that is not the default.
 func otherValue(s *setting) string {
 	special := map[string]string{
-		"listeners":                  "PLAINTEXT://:1",
-		"advertised.listeners":       "PLAINTEXT://a:1",
-		"tidemark.http.address":      ":1",
-		"inter.broker.listener.name": "B",
+		"listeners":                        "PLAINTEXT://:1",
+		"advertised.listeners":             "PLAINTEXT://a:1",
+		"tidemark.http.address":            ":1",
+		"max.connections.per.ip.overrides": "a:1",
+		"inter.broker.listener.name":       "B",
 	}
 	switch {
 	case special[s.key] != "":

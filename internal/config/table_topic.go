@@ -46,9 +46,11 @@ func topicSettings() []*setting {
 			long("retention.ms", none).atLeast(-1).orElse("log.retention.ms").
 				means("A segment is deleted once its newest record is this old. -1 means never."),
 		),
-		notBuilt("replication throttles",
-			list("follower.replication.throttled.replicas", "").shaped(isReplicaList, throttled),
-			list("leader.replication.throttled.replicas", "").shaped(isReplicaList, throttled),
+		honoured(
+			list(FollowerThrottledKey, "").shaped(isReplicaList, throttled).
+				means("The replicas that follower.replication.throttled.rate applies to."),
+			list(LeaderThrottledKey, "").shaped(isReplicaList, throttled).
+				means("The replicas that leader.replication.throttled.rate applies to while they lead."),
 		),
 		notBuilt("share groups",
 			boolean("errors.deadletterqueue.group.enable", "false"),

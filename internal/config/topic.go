@@ -42,6 +42,9 @@ type Topic struct {
 	Compact           bool // cleanup.policy holds "compact"
 	MinInsyncReplicas int  // min.insync.replicas
 	UncleanElections  bool // unclean.leader.election.enable
+
+	LeaderThrottled   ReplicaList // leader.replication.throttled.replicas
+	FollowerThrottled ReplicaList // follower.replication.throttled.replicas
 }
 
 // ResolveTopic gives the settings in force for the topic whose own settings are
@@ -74,6 +77,8 @@ func (n *Node) ResolveTopic(layers Layers) Topic {
 		Delete:                      slices.Contains(splitList(value("cleanup.policy")), "delete"),
 		RetentionMs:                 number("retention.ms"),
 		RetentionBytes:              number("retention.bytes"),
+		LeaderThrottled:             ReplicaList(value(LeaderThrottledKey)),
+		FollowerThrottled:           ReplicaList(value(FollowerThrottledKey)),
 		MinInsyncReplicas:           int(number("min.insync.replicas")),
 		UncleanElections:            n.topicValue(topicTable["unclean.leader.election.enable"], layers) == "true",
 	}

@@ -129,6 +129,8 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = createPartitions(d, r)
 	case *kmsg.UpdateFeaturesRequest:
 		response = c.updateFeatures(d, r)
+	case *kmsg.AlterClientQuotasRequest:
+		response = c.alterClientQuotas(d, r)
 	case *kmsg.AlterConfigsRequest:
 		response = c.alterConfigs(d, r)
 	case *kmsg.IncrementalAlterConfigsRequest:

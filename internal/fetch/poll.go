@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
@@ -24,8 +25,9 @@ type Poll struct {
 	isolation kafka.Isolation
 	// rack is the consumer's, if it may be sent to another replica.
 	rack string
-	// interrupted is nil for a consumer.
+	// interrupted and throttle are nil for a consumer.
 	interrupted <-chan struct{}
+	throttle    *quota.Replication
 }
 
 func newPoll(request *kmsg.FetchRequest, options Options) *Poll {
@@ -66,6 +68,9 @@ func (p *Poll) Ready() bool {
 		}
 		if p.session.isFollower() && p.sessionID != 0 && !c.knowsMarks(&seen.view) {
 			p.session.alarm.hurry(markDelay)
+		}
+		if p.awaitsThrottle(c, &seen) {
+			continue
 		}
 		available := seen.view.Available(seen.from)
 		counted := min(available, int64(c.maxBytes))
@@ -155,9 +160,11 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 		result.PreferredReplica = p.redirect(c)
 	}
 	if err == nil && !seen.diverged && result.PreferredReplica == kafka.NoNode {
+		room, first = p.withinThrottle(c, &seen, room, first)
 		c.ahead = landmark{epoch: seen.view.LeaderEpoch}
 		result.Records, c.ahead.position, err = seen.view.Read(seen.from, min(c.maxBytes, room), first)
 		c.ahead.offset, c.ahead.known = c.ahead.position.Offset, err == nil
+		p.chargeThrottle(c, &seen, result.Records.Length)
 	}
 	if err != nil {
 		result.ErrorCode = kafka.WireCode(err)

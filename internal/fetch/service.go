@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/quota"
 )
 
 const (
@@ -50,6 +51,7 @@ type Options struct {
 type Service struct {
 	partitions Partitions
 	options    Options
+	throttle   quota.Replication
 	// news is closed and replaced by Interrupt.
 	news atomic.Pointer[chan struct{}]
 
@@ -88,7 +90,7 @@ func (s *Service) Start(request *kmsg.FetchRequest) (*Poll, error) {
 	poll := newPoll(request, s.options)
 	reader := readerOf(request)
 	if reader.isFollower() {
-		poll.interrupted = *s.news.Load()
+		poll.interrupted, poll.throttle = *s.news.Load(), &s.throttle
 	}
 
 	if request.SessionEpoch == openingEpoch || request.SessionEpoch == noSessionEpoch {

@@ -30,6 +30,7 @@ type fetcher struct {
 	questions *peer.Conn
 	session   session
 	deadline  deadline
+	brake     brake
 	// resting holds the replicas that have failed and are left out for a while.
 	resting []*replica
 }
@@ -42,6 +43,9 @@ type replica struct {
 	front     partition.Front
 	failures  int
 	restUntil time.Time
+	// throttledBytes is how much a throttled replica asks for, and 0 in any other.
+	throttledBytes int32
+	caughtUp       bool
 }
 
 func newFetcher(options Options, leader int32, address string, brokerEpoch int64, copies map[*partition.Partition]partition.Copy) *fetcher {
@@ -58,7 +62,9 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 		session:   newSession(node, brokerEpoch),
 	}
 	for _, c := range copies {
-		f.session.add(&replica{Copy: c})
+		r := &replica{Copy: c}
+		f.session.add(r)
+		f.brake.all = append(f.brake.all, r)
 	}
 	return f
 }
@@ -104,8 +110,8 @@ func (f *fetcher) introduce(ctx context.Context) error {
 // fetch makes one round trip. An error is the connection's or the session's.
 func (f *fetcher) fetch(ctx context.Context) error {
 	f.session.noticeCleaning(time.Now())
+	wait := f.brake.apply(&f.session, min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2))
 	request := f.session.request(f.rest)
-	wait := min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2)
 	for _, r := range f.resting {
 		wait = min(wait, time.Until(r.restUntil))
 	}
@@ -168,6 +174,7 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 		return err
 	}
 	r.failures = 0
+	f.brake.charge(r, answer)
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/peer"
+	"github.com/tidemark-broker/tidemark/internal/quota"
 )
 
 // Options are what fetchers take from their node.
@@ -32,10 +33,11 @@ type Options struct {
 
 // Fetchers runs num.replica.fetchers fetchers for each leader. Its methods belong to one goroutine.
 type Fetchers struct {
-	options Options
-	lanes   int
-	running map[route]*job
-	routes  map[*partition.Partition]route
+	options  Options
+	throttle quota.Replication
+	lanes    int
+	running  map[route]*job
+	routes   map[*partition.Partition]route
 	// stale holds the routes whose fetchers the next Apply replaces.
 	stale   map[route]bool
 	workers sync.WaitGroup
@@ -153,6 +155,7 @@ func (f *Fetchers) start(r route, j *job, brokerEpoch int64) {
 		return
 	}
 	next := newFetcher(f.options, r.leader, j.address, brokerEpoch, j.copies)
+	next.brake.throttle = &f.throttle
 	ctx, stop := context.WithCancel(context.Background())
 	predecessor, ended := j.ended, make(chan int32, 1)
 	j.stop, j.ended = stop, ended

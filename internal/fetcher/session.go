@@ -114,7 +114,7 @@ func (s *session) describe(r *replica) (kmsg.FetchRequestTopicPartition, error) 
 		r.front, err = r.SaveFront()
 	}
 	r.lastEpoch = extent.LastEpoch
-	p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = r.Name().Partition, r.Epoch, s.partitionMaxBytes
+	p.Partition, p.CurrentLeaderEpoch, p.PartitionMaxBytes = r.Name().Partition, r.Epoch, r.maxBytes(s.partitionMaxBytes)
 	p.FetchOffset, p.LastFetchedEpoch, p.LogStartOffset = extent.End, extent.LastEpoch, r.front.Start
 	wire.SetCleaned(&p.UnknownTags, r.front.CleanedTo)
 	return p, err

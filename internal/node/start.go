@@ -298,6 +298,7 @@ func (n *Node) newServer(p *parts) *server.Server {
 	}
 	front := server.New(server.Options{
 		Handler:         handler,
+		Gate:            api.NewGate(p.api),
 		MaxRequestBytes: n.Config.MaxRequestBytes,
 		MemoryBudget:    int(n.Config.RequestMemoryBudget),
 		IdleTimeout:     n.Config.ConnectionsMaxIdle,

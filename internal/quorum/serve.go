@@ -168,7 +168,7 @@ func (r *decideRequest) unwrap() (kmsg.Request, error) {
 		request = new(wire.ReportLogsRequest)
 	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.UnregisterBroker, kmsg.AlterPartition, kmsg.AllocateProducerIDs,
 		kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.DescribeQuorum,
-		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
+		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterClientQuotas, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
 		request = kmsg.RequestForKey(r.key)
 	default: // not worth the memory that decoding takes
 	}

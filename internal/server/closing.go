@@ -25,6 +25,7 @@ const (
 	reasonStalled       reason = "stalled"
 	reasonNotReading    reason = "not_reading"
 	reasonNoMemory      reason = "no_memory"
+	reasonTooMany       reason = "too_many"
 	reasonBacklog       reason = "backlog"
 	reasonShortSection  reason = "unreadable_records"
 )
@@ -55,6 +56,8 @@ func (r reason) message() string {
 		return "closed a connection whose request got no memory"
 	case reasonBacklog:
 		return "closed a connection whose unsent answers and waiting requests held too much memory"
+	case reasonTooMany:
+		return "closed a connection that was one too many"
 	case reasonShortSection:
 		return "closed a connection whose records could not be read"
 	default:

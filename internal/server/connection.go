@@ -5,6 +5,7 @@ import (
 	"net"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
@@ -31,14 +32,17 @@ type connection struct {
 	pending atomic.Int32
 	// deaf is set once answers can no longer reach the client.
 	deaf atomic.Bool
+	// mutedUntil is when the next request may start, or nil.
+	mutedUntil atomic.Pointer[time.Time]
 
 	// The rest belongs to the reading goroutine.
-	input   input
-	frame   frame
-	claim   claim
-	request Request
-	ready   *wire.Response // answers that wait for company; nil if none
-	late    *lateAnswers   // nil until the first Later
+	admission admission
+	input     input
+	frame     frame
+	claim     claim
+	request   Request
+	ready     *wire.Response // answers that wait for company; nil if none
+	late      *lateAnswers   // nil until the first Later
 	// proven is set once a whole request has been handled.
 	proven bool
 	// answered tells whether the last request had an answer, now or later.
@@ -67,6 +71,7 @@ func newConnection(s *Server, listener string, socket net.Conn, options Listener
 
 // serve runs the connection to its end. It alone closes the socket.
 func (c *connection) serve() {
+	c.enter()
 	end := asClosing(c.transport.run(c.receive), reasonHangUp)
 	c.watch.phase.Store(phaseBusy)
 	if end.reason == reasonHangUp && c.server.closing.Load() {
@@ -85,6 +90,7 @@ func (c *connection) serve() {
 	}
 	c.cancel()
 	c.releaseReadBuffer()
+	c.leave()
 	c.report(c.end.Load())
 	_ = c.socket.Close()
 	if c.client.Closed != nil {
@@ -139,6 +145,9 @@ func (c *connection) handle(frame []byte) (err error) {
 	if err := c.chargeDecoding(); err != nil {
 		return err
 	}
+	if err := c.identify(); err != nil {
+		return err
+	}
 	if err := c.awaitLengthyTurn(); err != nil {
 		return err
 	}
@@ -150,6 +159,7 @@ func (c *connection) handle(frame []byte) (err error) {
 	}
 	c.ready.Begin(request.CorrelationID)
 	later, err := c.callHandle()
+	c.noteThrottle(c.ready)
 	pipelined := c.frame.policy.Pipelined
 	kept := c.frame.decodingBytes * int64(c.frame.policy.KeptPercent) / 100
 	c.dropFrame()

@@ -89,7 +89,10 @@ func (c *connection) beginFrame() error {
 	}
 	c.input.take(wire.SizeBytes)
 	c.frame = frame{size: size, key: key, version: version, policy: policy, decodingBytes: int64(size) * int64(policy.Amplification)}
-	return c.awaitTurn(policy)
+	if err := c.awaitTurn(policy); err != nil {
+		return err
+	}
+	return c.awaitUnmuted()
 }
 
 func (c *connection) frameSize(prefix []byte) (int, error) {

@@ -88,6 +88,7 @@ func (c *connection) runLater(ctx context.Context, a answer) *wire.Response {
 	out := c.server.responses.Get().(*wire.Response)
 	out.Begin(a.header.CorrelationID)
 	err := callLater(ctx, a.later, out)
+	c.noteThrottle(out)
 	if err == nil {
 		return out
 	}

@@ -36,6 +36,8 @@ const (
 // Options configure a Server. Only Handler is required.
 type Options struct {
 	Handler Handler
+	// Gate, if set, limits the connections.
+	Gate Gate
 	// MaxRequestBytes bounds every frame. The default is 100 MiB.
 	MaxRequestBytes int
 	// MemoryBudget bounds the memory of large requests that are being read or
@@ -93,6 +95,7 @@ type Server struct {
 	mu          sync.Mutex
 	listeners   []net.Listener
 	connections map[*connection]struct{}
+	trials      []onTrial // the oldest first
 }
 
 // New returns a server without listeners. The caller must Close it.

@@ -70,7 +70,7 @@ func NewFetchPartition() FetchPartition {
 // the others when the frame is dropped.
 func (r *Response) EncodeFetch(version int16, response *FetchResponse) error {
 	r.open(version >= flexibleFetchVersion)
-	r.out.int32(0) // throttle time
+	r.throttleTime()
 	if version >= 7 {
 		r.out.int16(response.ErrorCode)
 		r.out.int32(response.SessionID)

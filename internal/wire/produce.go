@@ -158,7 +158,7 @@ func (r *Response) EncodeProduce(version int16, response *ProduceResponse) {
 	r.out.topics(version, len(results),
 		func(i int) topicKey { return newTopicKey(version, results[i].Topic, results[i].TopicID) },
 		func(i int) { r.out.produceResult(version, &results[i]) })
-	r.out.int32(0) // throttle time
+	r.throttleTime()
 	r.out.brokers(response.Brokers, version >= 10)
 	r.seal()
 }

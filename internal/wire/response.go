@@ -19,6 +19,7 @@ type Response struct {
 	correlationID int32
 	firstByte     int
 	firstSection  int
+	throttling
 }
 
 // placedSection is a section that is sent after the first `at` bytes.
@@ -43,6 +44,7 @@ func (r *Response) Encode(response kmsg.Response) {
 	// A client must read the header of ApiVersions before it knows our versions.
 	r.open(response.IsFlexible() && response.Key() != int16(kmsg.ApiVersions))
 	r.out.buf = response.AppendTo(r.out.buf)
+	r.message = response
 	r.seal()
 }
 
@@ -79,6 +81,7 @@ func (r *Response) Discard() {
 		section.Release()
 	}
 	clear(r.sections[r.firstSection:])
+	r.throttling = throttling{}
 	r.out.buf, r.sections = r.out.buf[:r.firstByte], r.sections[:r.firstSection]
 }
 
