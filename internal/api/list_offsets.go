@@ -44,7 +44,7 @@ func (a *API) listOffset(request *kmsg.ListOffsetsRequest, topic string, asked *
 	isolation := kafka.Isolation(request.IsolationLevel)
 	var err error = kafka.InvalidRequest
 	if !repeated && (isolation == kafka.ReadUncommitted || isolation == kafka.ReadCommitted) {
-		err = a.lookUpOffset(request.Version, topic, asked, &result)
+		err = a.lookUpOffset(request.Version, isolation, topic, asked, &result)
 	}
 	if kafka.CodeOf(err) == kafka.OffsetNotAvailable && request.Version < 5 {
 		err = kafka.LeaderNotAvailable
@@ -53,7 +53,7 @@ func (a *API) listOffset(request *kmsg.ListOffsetsRequest, topic string, asked *
 	return result
 }
 
-func (a *API) lookUpOffset(version int16, topic string, asked *kmsg.ListOffsetsRequestTopicPartition, result *kmsg.ListOffsetsResponseTopicPartition) error {
+func (a *API) lookUpOffset(version int16, isolation kafka.Isolation, topic string, asked *kmsg.ListOffsetsRequestTopicPartition, result *kmsg.ListOffsetsResponseTopicPartition) error {
 	if !knowsTimestamp(version, asked.Timestamp) {
 		return kafka.UnsupportedVersion
 	}
@@ -66,7 +66,7 @@ func (a *API) lookUpOffset(version int16, topic string, asked *kmsg.ListOffsetsR
 		result.OldStyleOffsets = offsets[:min(len(offsets), int(max(asked.MaxNumOffsets, 0)))]
 		return err
 	}
-	found, err := view.FindOffset(asked.Timestamp)
+	found, err := view.FindOffset(asked.Timestamp, isolation)
 	result.Offset, result.Timestamp, result.LeaderEpoch = found.Offset, found.Timestamp, found.LeaderEpoch
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
@@ -23,9 +24,14 @@ type Appended struct {
 	OwesSync bool
 }
 
-// Append adds a validated batch as the partition's leader. It writes the
-// offset and the epoch into b. After an error the log holds what it held before.
+// Append is AppendFrom for an ordinary client's batch.
 func (l *Log) Append(b record.Batch, leaderEpoch int32) (Appended, error) {
+	return l.AppendFrom(producer.Origin{}, b, leaderEpoch)
+}
+
+// AppendFrom adds a validated batch as the partition's leader. It writes the
+// offset and the epoch into b. After an error the log holds what it held before.
+func (l *Log) AppendFrom(origin producer.Origin, b record.Batch, leaderEpoch int32) (Appended, error) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	if err := l.checkWritable(); err != nil {
@@ -34,7 +40,7 @@ func (l *Log) Append(b record.Batch, leaderEpoch int32) (Appended, error) {
 	if len(b) > l.settings.SegmentBytes {
 		return Appended{}, kafka.RecordListTooLarge.Errorf("The batch has %d bytes, and segment.bytes is %d.", len(b), l.settings.SegmentBytes)
 	}
-	first, isDuplicate, err := l.producers.Check(b, l.end.Offset == 0)
+	first, isDuplicate, err := l.producers.Check(b, origin, l.end.Offset == 0)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -50,17 +56,21 @@ func (l *Log) Append(b record.Batch, leaderEpoch int32) (Appended, error) {
 	if err := l.write(b); err != nil {
 		return Appended{}, l.storageError(err)
 	}
-	l.producers.Apply(b)
-	return l.publish(b), nil
+	effect := l.applyToProducers(b)
+	if b.IsControl() && !origin.EpochPerTransaction {
+		l.producers.NoteEnd(b)
+	}
+	return l.publish(b, effect), nil
 }
 
 // publish shows a written batch to readers. Whoever finds it in the index
 // also finds it below the end.
-func (l *Log) publish(b record.Batch) Appended {
+func (l *Log) publish(b record.Batch, effect producer.Effect) Appended {
 	s := l.active()
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	s.index.add(b, l.settings.IndexIntervalBytes)
+	s.index.note(b, effect)
 	owesSync := l.extend(b.NextOffset(), len(b))
 	return Appended{BaseOffset: b.BaseOffset(), End: l.end, Timestamp: b.MaxTimestamp(), OwesSync: owesSync}
 }
@@ -118,6 +128,9 @@ func (l *Log) prepare(s *segment, file vfs.File) error {
 			return err
 		}
 		l.changed = true
+	}
+	if err := l.listActive(); err != nil {
+		return err
 	}
 	if l.dirtyTail {
 		if err := file.Truncate(s.index.size); err != nil {

@@ -155,8 +155,8 @@ const (
 	withCRCs    thoroughness = true
 )
 
-// scan visits the header of each batch in the first size bytes. It stops with
-// a *damageError at the first that is not sound.
+// scan visits the header of each batch in the first size bytes, and all of a
+// marker. It stops with a *damageError at the first that is not sound.
 func (s *segment) scan(file vfs.File, size int64, verify thoroughness, visit func(header record.Batch)) error {
 	pool := &s.log.store.lookupBuffers
 	if verify {
@@ -164,13 +164,19 @@ func (s *segment) scan(file vfs.File, size int64, verify thoroughness, visit fun
 	}
 	c := s.newCursor(file, 0, size, pool)
 	defer c.close()
-	header := make(record.Batch, record.HeaderSize)
+	header := make(record.Batch, 0, record.MaxMarkerBytes)
 	for next := s.base; !c.done(); c.at += int64(header.Size()) {
 		current, err := c.headerFrom(next)
 		if err != nil {
 			return err
 		}
-		copy(header, current)
+		if size := current.Size(); current.IsControl() && size <= record.MaxMarkerBytes {
+			if current, err = c.bytesAt(c.at, size); err != nil {
+				return err
+			}
+			current = current[:size]
+		}
+		header = append(header[:0], current...)
 		if verify {
 			if err := c.checkCRC(header); err != nil {
 				return err

@@ -118,10 +118,8 @@ func (l *Log) deleteSealed() error {
 			return err
 		}
 	}
-	for len(l.snapshots) > 0 && l.snapshots[0] < base {
-		if err := l.removeSnapshot(0); err != nil {
-			return err
-		}
+	if err := l.removeSnapshotsBelow(base); err != nil {
+		return err
 	}
 	return l.store.disk.SyncDir(l.dir)
 }
@@ -150,8 +148,8 @@ func (l *Log) dropFirst() {
 	l.epochs = l.epochs.since(l.segments[0].base - 1)
 }
 
-// ExpireProducers forgets the producers whose newest batch has a timestamp
-// below lastWriteBefore. After a restart they may be back until the next call.
+// ExpireProducers forgets the producers outside a transaction whose newest batch
+// has a timestamp below lastWriteBefore. After a restart they may be back until the next call.
 func (l *Log) ExpireProducers(lastWriteBefore int64) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"encoding/binary"
+	"slices"
 	"sort"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -22,11 +23,11 @@ type index struct {
 	summary
 	summarized bool
 
-	// offsets and times hold entries while loaded is set. They are mapped,
+	// offsets, times and aborted hold entries while loaded is set. They are mapped,
 	// unless pinned: then the files are out of date, and memory has the only copy.
-	offsets, times []byte
-	loaded, pinned bool
-	mappings       []vfs.Mapping
+	offsets, times, aborted []byte
+	loaded, pinned          bool
+	mappings                []vfs.Mapping
 
 	// damage is what stopped a rebuild. The entries cover only what lies before it.
 	damage error
@@ -52,6 +53,9 @@ func (x *index) add(b record.Batch, intervalBytes int) {
 		x.offsets = binary.BigEndian.AppendUint32(x.offsets, uint32(b.LastOffset()-x.base))
 		x.offsets = binary.BigEndian.AppendUint32(x.offsets, uint32(x.size))
 		x.addMaxTimestamp()
+	}
+	if b.IsTransactional() {
+		x.transactions = unlisted
 	}
 	x.size += int64(b.Size())
 	x.next, x.lastEpoch = b.NextOffset(), b.LeaderEpoch()
@@ -125,5 +129,14 @@ func (x *index) unload() {
 	for _, mapping := range x.mappings {
 		_ = mapping.Close() // fails only for an address that was never mapped
 	}
-	x.offsets, x.times, x.mappings, x.loaded, x.pinned = nil, nil, nil, false, false
+	x.offsets, x.times, x.aborted, x.mappings, x.loaded, x.pinned = nil, nil, nil, nil, false, false
+}
+
+// pin brings loaded entries into memory, so that more can be added.
+func (x *index) pin() {
+	if !x.pinned {
+		offsets, times, aborted := slices.Clone(x.offsets), slices.Clone(x.times), slices.Clone(x.aborted)
+		x.unload()
+		x.offsets, x.times, x.aborted, x.loaded, x.pinned = offsets, times, aborted, true, true
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -68,15 +67,7 @@ func (s *segment) summarize() (summary, error) {
 }
 
 // pinIndex brings the index into memory, so that entries can be added.
-func (s *segment) pinIndex() error {
-	return s.withIndex(func(x *index) {
-		if !x.pinned {
-			offsets, times := slices.Clone(x.offsets), slices.Clone(x.times)
-			x.unload()
-			x.offsets, x.times, x.loaded, x.pinned = offsets, times, true, true
-		}
-	})
-}
+func (s *segment) pinIndex() error { return s.withIndex((*index).pin) }
 
 // distrustIndex has the next user check the index files again.
 func (s *segment) distrustIndex() {
@@ -121,7 +112,13 @@ func (s *segment) loadIndex(file vfs.File) error {
 		level = zap.DebugLevel // no segment that Kafka wrote has one
 	}
 	store.log.Log(level, "rebuilt a segment's missing or damaged indexes", zap.String("file", s.path(logSuffix)))
-	// If the files cannot be written, as on a full disk, memory serves.
+	s.storeIndex()
+	return nil
+}
+
+// storeIndex moves a pinned index to its files, and leaves it loaded. If they
+// cannot be written, as on a full disk, memory serves. It needs indexMu.
+func (s *segment) storeIndex() {
 	rebuilt := s.index
 	if s.writeIndex(&rebuilt, unsynced) == nil {
 		s.index.summary = rebuilt.summary
@@ -130,7 +127,6 @@ func (s *segment) loadIndex(file vfs.File) error {
 			s.index = rebuilt
 		}
 	}
-	return nil
 }
 
 func (s *segment) mapIndex() (err error) {
@@ -140,6 +136,9 @@ func (s *segment) mapIndex() (err error) {
 	x := &s.index
 	if x.offsets, err = s.mapFile(indexSuffix, x.offsetsFile); err == nil {
 		x.times, err = s.mapFile(timeIndexSuffix, x.timesFile)
+	}
+	if err == nil && x.abortedFile.size > 0 {
+		x.aborted, err = s.mapFile(abortedSuffix, x.abortedFile)
 	}
 	if err != nil {
 		x.unload()
@@ -194,6 +193,9 @@ func (s *segment) writeIndex(x *index, durable durability) error {
 		return err
 	}
 	if err := s.log.replace(s.path(timeIndexSuffix), x.times, durable); err != nil {
+		return err
+	}
+	if err := s.writeAborted(x, durable); err != nil {
 		return err
 	}
 	return s.log.replace(s.path(summarySuffix), x.encode(), durable)

@@ -1,5 +1,5 @@
 // Package commitlog owns one partition's files, in Kafka's formats: segments,
-// their indexes, the leader epochs and the producer snapshots.
+// their indexes, the aborted transactions, the leader epochs and the producer snapshots.
 //
 // The .log files are the only truth. Every other file is checked before it is
 // believed, and is rebuilt from them when it is missing or damaged. What Sync
@@ -35,7 +35,7 @@ type Settings struct {
 // Log is one partition's log. It is safe for concurrent use.
 //
 // Its locks are taken in the order in which they are declared. Those of a
-// segment come between syncMu and filesMu.
+// segment come between listMu and filesMu.
 type Log struct {
 	store         *Store
 	dir           string
@@ -49,16 +49,21 @@ type Log struct {
 	// appendMu admits one writer, and is held across its I/O.
 	appendMu  sync.Mutex
 	settings  Settings
-	producers *producer.State
-	jitter    uint64 // drawn for each segment; see rollAfterMs
-	dirtyTail bool   // a failed write has left bytes past the end
-	changed   bool   // the files do not yet describe a cleanly closed log
+	producers *producer.State // what its LastStable reads changes under mu too
+	jitter    uint64          // drawn for each segment; see rollAfterMs
+	dirtyTail bool            // a failed write has left bytes past the end
+	changed   bool            // the files do not yet describe a cleanly closed log
+	// activeListed says that the active segment's aborted transactions are known.
+	activeListed bool
 
 	// syncMu admits one sync. Whoever waited for it often finds the work done.
 	syncMu         sync.Mutex
 	syncFrom       int64 // base of the first segment that may have unsynced changes
 	namesSynced    int64 // base of the last segment whose name is durable, or NoOffset
 	creationSynced bool  // partition.metadata and the directory's own name are durable
+
+	// listMu admits one goroutine to making a segment's list of aborted transactions.
+	listMu sync.Mutex
 
 	// filesMu is held to write any file but a .log.
 	filesMu   sync.Mutex

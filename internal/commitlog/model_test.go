@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
@@ -439,7 +440,7 @@ func (m *machine) verify(t *rapid.T) {
 func (m *machine) verifyRetries(t *rapid.T) {
 	for id := range int64(3) {
 		if gone := m.goneLastOf(id); gone.Batch != nil {
-			if _, _, err := m.producers.Check(producerBatch(id, gone.LastSequence()+1, 0, 0), false); gone.deleted && err != nil {
+			if _, _, err := m.producers.Check(producerBatch(id, gone.LastSequence()+1, 0, 0), producer.Origin{}, false); gone.deleted && err != nil {
 				t.Fatalf("producer %d cannot go on after its deleted batch: %v", id, err)
 			}
 		} else if last := m.lastOf(id); last != nil {
@@ -448,7 +449,7 @@ func (m *machine) verifyRetries(t *rapid.T) {
 			if got, err := m.Append(retry, m.epoch); err != nil || !got.Duplicate || got.BaseOffset != last.BaseOffset() {
 				t.Fatalf("a retry of offset %d gave %+v, %v", last.BaseOffset(), got, err)
 			}
-		} else if _, isDuplicate, err := m.producers.Check(producerBatch(id, 0, 0, 0), false); isDuplicate || err != nil {
+		} else if _, isDuplicate, err := m.producers.Check(producerBatch(id, 0, 0, 0), producer.Origin{}, false); isDuplicate || err != nil {
 			t.Fatalf("producer %d is remembered without a batch: %v", id, err)
 		}
 	}

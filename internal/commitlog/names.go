@@ -18,7 +18,7 @@ const (
 	timeIndexSuffix = ".timeindex"
 	summarySuffix   = ".summary"
 	snapshotSuffix  = ".snapshot"
-	abortedSuffix   = ".txnindex" // only Kafka writes it
+	abortedSuffix   = ".txnindex"
 	compactedName   = "compacted"
 	epochsName      = "leader-epoch-checkpoint"
 	shrinkingName   = "shrinking"

@@ -4,6 +4,8 @@ import (
 	"hash/crc32"
 	"io"
 	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/producer"
 )
 
 // This file lends the formats to tools that read a partition without opening it.
@@ -15,6 +17,7 @@ const (
 	TimeIndexSuffix = timeIndexSuffix
 	SummarySuffix   = summarySuffix
 	SnapshotSuffix  = snapshotSuffix
+	AbortedSuffix   = abortedSuffix
 	SwapSuffix      = swapSuffix
 	CleanedSuffix   = cleanedSuffix
 	CompactedName   = compactedName
@@ -24,8 +27,9 @@ const (
 
 // The sizes of the indexes' entries.
 const (
-	OffsetEntryBytes = offsetEntryBytes
-	TimeEntryBytes   = timeEntryBytes
+	OffsetEntryBytes  = offsetEntryBytes
+	TimeEntryBytes    = timeEntryBytes
+	AbortedEntryBytes = abortedEntryBytes
 )
 
 // ParseName splits the name of a file that is named after an offset.
@@ -46,6 +50,9 @@ func ParseTimeEntry(entry []byte, base int64) (timestamp, offset int64) {
 	x := index{summary: summary{base: base}, times: entry}
 	return x.timeEntry(0)
 }
+
+// ParseAbortedEntry reads one entry of a list of aborted transactions.
+func ParseAbortedEntry(entry []byte) producer.Aborted { return parseAborted(entry) }
 
 // EpochHistory is the content of leader-epoch-checkpoint.
 type EpochHistory struct{ epochs epochs }
@@ -71,6 +78,8 @@ func (h EpochHistory) At(offset int64) int32 { return h.epochs.at(offset) }
 type StoredSummary struct {
 	Base, Next, Bytes, MaxTimestamp int64
 	LastEpoch                       int32
+	// ListsAborted is false if the log does not go by the segment's .txnindex.
+	ListsAborted bool
 
 	indexes map[string]fingerprint
 }
@@ -80,7 +89,8 @@ func ParseStoredSummary(content []byte) (StoredSummary, bool) {
 	s, ok := parseSummary(content)
 	return StoredSummary{
 		Base: s.base, Next: s.next, Bytes: s.size, MaxTimestamp: s.maxTimestamp, LastEpoch: s.lastEpoch,
-		indexes: map[string]fingerprint{indexSuffix: s.offsetsFile, timeIndexSuffix: s.timesFile},
+		ListsAborted: s.transactions == listed,
+		indexes:      map[string]fingerprint{indexSuffix: s.offsetsFile, timeIndexSuffix: s.timesFile, abortedSuffix: s.abortedFile},
 	}, ok
 }
 

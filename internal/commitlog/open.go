@@ -143,7 +143,7 @@ func (l *Log) listFile(entry fs.DirEntry, present map[string]bool, found *listin
 		if has(summarySuffix) {
 			found.gaps.syncedBelow = offset
 		}
-	case (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == summarySuffix) && !has(logSuffix):
+	case (suffix == indexSuffix || suffix == timeIndexSuffix || suffix == summarySuffix || suffix == abortedSuffix) && !has(logSuffix):
 		return l.store.disk.Remove(path)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
@@ -80,12 +81,28 @@ func (l *Log) refreshIndexFiles() {
 			_ = l.replace(s.path(suffix), entries, unsynced)
 		}
 	}
+	s.indexMu.Lock()
+	aborted := s.index.aborted
+	s.indexMu.Unlock()
+	if len(aborted) > 0 {
+		_ = l.replace(s.path(abortedSuffix), aborted, unsynced)
+	} else {
+		_ = removeIfPresent(l.store.disk, s.path(abortedSuffix))
+	}
 }
 
 // endsAt reports whether the active segment is as Close left it, at this offset.
 func (r *recovery) endsAt(offset int64) bool {
 	s := r.active()
-	return s.loadSummary() == nil && s.index.next == offset
+	if s.loadSummary() != nil || s.index.next != offset {
+		return false
+	}
+	if s.index.transactions != noTransactions {
+		return true
+	}
+	// A version without transactions has summarized Kafka's segment, and left its list.
+	_, err := r.store.disk.Stat(s.path(abortedSuffix))
+	return err != nil
 }
 
 // loadEpochs keeps the stored epochs of the trusted segments, if they fit
@@ -125,14 +142,16 @@ func (r *recovery) coversLastBatch(stored epochs, trusted int64) bool {
 		last.lastEpoch == stored.at(last.next-1)
 }
 
-func (r *recovery) apply(header record.Batch) {
+func (r *recovery) apply(header record.Batch) (effect producer.Effect) {
 	if header.BaseOffset() >= r.producersFrom {
-		r.producers.Apply(header)
+		r.producers.Settle(r.checkpointed.HighWatermark)
+		effect = r.producers.Apply(header)
 	}
 	if header.BaseOffset() >= r.epochsFrom {
 		// As in writeRun, a gap belongs to the epoch after it.
 		r.epochs, r.epochsFrom = r.epochs.with(header.LeaderEpoch(), r.epochsFrom), header.NextOffset()
 	}
+	return effect
 }
 
 // replay reads from the first `count` segments, which end at offset `until`,
@@ -144,7 +163,7 @@ func (r *recovery) replay(count int, until int64) error {
 	}
 	v := r.view()
 	for i := holding(r.segments, from); i < count; i++ {
-		if err := r.replaySealed(r.segments[i].segment, v.sizeOf(i), r.apply); err != nil {
+		if err := r.replaySealed(r.segments[i].segment, v.sizeOf(i), func(header record.Batch) { r.apply(header) }); err != nil {
 			return err
 		}
 	}
@@ -199,7 +218,9 @@ func (r *recovery) rescan(first int) error {
 		s.index = newIndex(s.base)
 		err := s.scanFile(size, withCRCs, func(header record.Batch) {
 			s.index.add(header, r.settings.IndexIntervalBytes)
-			r.apply(header)
+			if effect := r.apply(header); r.producersFrom <= s.base {
+				s.index.note(header, effect)
+			}
 		})
 		r.end = Position{Offset: s.index.next, at: s.start + s.index.size}
 		r.changed = r.changed || r.end.at > 0

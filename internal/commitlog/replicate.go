@@ -161,7 +161,7 @@ func (l *Log) writeRun(batches []byte) (written int, owesSync bool, err error) {
 		return 0, false, err
 	}
 	for rest := batches[:written]; len(rest) > 0; rest = rest[record.Batch(rest).Size():] {
-		l.producers.Apply(rest)
+		grown.note(rest, l.applyToProducers(firstBatch(rest)))
 	}
 	l.setEpochs(epochs)
 	s.indexMu.Lock()

@@ -27,6 +27,7 @@ type Rewriter struct {
 	// A truncation below either of these ends of the log overtakes the rewrite.
 	since, began  Position
 	intervalBytes int
+	dropsMarkers  bool
 
 	file   vfs.File // nil once the rewrite has ended
 	buffer *bufio.Writer
@@ -88,6 +89,9 @@ func (w *Rewriter) Append(b record.Batch) error {
 	return nil
 }
 
+// Drop notes a batch of the old segments that is left out.
+func (w *Rewriter) Drop(b record.Batch) { w.dropsMarkers = w.dropsMarkers || b.IsControl() }
+
 // Abort ends the rewrite without a trace. After Commit it does nothing.
 func (w *Rewriter) Abort() {
 	if w.file == nil {
@@ -140,6 +144,12 @@ func (w *Rewriter) Commit() error {
 	if err := l.allowGapsBelow(w.until); err != nil {
 		return l.writeError(err)
 	}
+	// A replay from an earlier snapshot would miss the markers that go, and leave their transactions open.
+	if w.dropsMarkers {
+		if err := l.removeSnapshotsBelow(w.until); err != nil {
+			return l.writeError(err)
+		}
+	}
 	// Or a power loss could bring back an earlier .swap file, which this one overlaps.
 	if err := l.store.disk.SyncDir(l.dir); err != nil {
 		return l.writeError(err)
@@ -187,6 +197,8 @@ func (w *Rewriter) swap() error {
 		s.abandon()
 		return l.halt(fmt.Errorf("cannot replace the cleaned segments of %s: %w", l.dir, err))
 	}
+	v := l.view()
+	_, _ = l.listAborted(v, holding(v.segments, w.from)) // or else its first reader does
 	// If the files cannot be written, as on a full disk, memory serves.
 	_ = s.saveIndex(unsynced)
 	return nil
@@ -233,7 +245,7 @@ func (l *Log) SetCleanedTo(offset int64, since Position) {
 	}
 }
 
-// IsProducersLast reports whether b is the newest batch of a producer that has not expired.
+// IsProducersLast reports whether the state of a producer that has not expired rests on b.
 func (l *Log) IsProducersLast(b record.Batch) bool {
 	if b.ProducerID() < 0 {
 		return false

@@ -18,6 +18,8 @@ type SegmentInfo struct {
 	// any. The file's time stands in if no record has one, or if the segment is
 	// damaged. Both are 0 in a sealed segment that is empty.
 	FirstTimestamp, MaxTimestamp int64
+	// Transactional says that it has transactional batches.
+	Transactional bool
 }
 
 // Segments describes the segments, oldest first. The last is the active one.
@@ -42,6 +44,7 @@ func (v view) describe(i int) SegmentInfo {
 	}
 	whole, err := s.summarize()
 	info.FirstTimestamp, info.MaxTimestamp = whole.firstTimestamp, whole.maxTimestamp
+	info.Transactional = whole.transactions != noTransactions
 	if err != nil || whole.maxTimestamp < 0 {
 		info.MaxTimestamp = max(whole.maxTimestamp, s.modifiedMs())
 	}

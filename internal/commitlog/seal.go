@@ -71,8 +71,12 @@ func (l *Log) seal(rolled *snapshot) error {
 	l.mu.Lock()
 	segments, from := l.segments, l.recoveryPoint
 	l.mu.Unlock()
-	for _, s := range segments[holding(segments, from-1):holding(segments, rolled.offset)] {
-		if err := s.saveIndex(durably); err != nil {
+	v := l.view()
+	for i := holding(segments, from-1); i < holding(segments, rolled.offset); i++ {
+		if _, err := l.listAborted(v, i); err != nil {
+			return err
+		}
+		if err := segments[i].saveIndex(durably); err != nil {
 			return err
 		}
 	}
@@ -152,6 +156,9 @@ func (l *Log) saveShortcuts() error {
 	}
 	if l.end.Offset == l.active().base {
 		return nil
+	}
+	if err := l.listActive(); err != nil {
+		return err
 	}
 	if err := l.active().saveIndex(unsynced); err != nil {
 		return err

@@ -55,6 +55,16 @@ func (l *Log) removeSnapshot(i int) error {
 	return nil
 }
 
+// removeSnapshotsBelow leaves the directory unsynced.
+func (l *Log) removeSnapshotsBelow(offset int64) error {
+	for len(l.snapshots) > 0 && l.snapshots[0] < offset {
+		if err := l.removeSnapshot(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // loadSnapshot returns the producers of the newest sound snapshot that is not
 // above an offset, and the offset from which batches must be replayed on top.
 func (l *Log) loadSnapshot(atMost int64) (*producer.State, int64, error) {

@@ -98,13 +98,15 @@ func (l *Log) remainderBelow(offset int64) (*remainder, error) {
 	if err != nil {
 		return nil, err
 	}
-	apply := func(header record.Batch) {
+	apply := func(header record.Batch) (effect producer.Effect) {
 		if header.BaseOffset() >= producersFrom {
-			producers.Apply(header)
+			producers.Settle(l.highWatermark.Load())
+			effect = producers.Apply(header)
 		}
+		return effect
 	}
 	for i := holding(l.segments, producersFrom); i < last; i++ {
-		if err := l.replaySealed(l.segments[i].segment, v.sizeOf(i), apply); err != nil {
+		if err := l.replaySealed(l.segments[i].segment, v.sizeOf(i), func(header record.Batch) { apply(header) }); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +119,9 @@ func (l *Log) remainderBelow(offset int64) (*remainder, error) {
 	}
 	return rest, s.scanFile(size, headersOnly, func(header record.Batch) {
 		rest.index.add(header, l.settings.IndexIntervalBytes)
-		apply(header)
+		if effect := apply(header); producersFrom <= s.base {
+			rest.index.note(header, effect)
+		}
 	})
 }
 
@@ -173,7 +177,7 @@ func (l *Log) lowerCheckpoint(end, base int64) error {
 // shrinkTo shows readers the shorter log, before its files change.
 func (l *Log) shrinkTo(rest *remainder) {
 	s := rest.segments[len(rest.segments)-1]
-	l.producers, l.changed, l.dirtyTail = rest.producers, true, false
+	l.changed, l.dirtyTail, l.activeListed = true, false, false
 	l.syncFrom = min(l.syncFrom, s.base)
 
 	s.indexMu.Lock()
@@ -183,7 +187,7 @@ func (l *Log) shrinkTo(rest *remainder) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments, l.history = rest.segments, l.history.withCut(s.index.next)
+	l.producers, l.segments, l.history = rest.producers, rest.segments, l.history.withCut(s.index.next)
 	l.end = l.history.position(s.index.next, s.start+s.index.size)
 	l.epochs = l.epochs.below(l.end.Offset)
 	l.synced = min(l.synced, l.end.Offset)
@@ -254,6 +258,7 @@ func (l *Log) truncateFiles(dropped []placed) error {
 	if err := l.syncAll(); err != nil {
 		return err
 	}
+	_ = l.listActive() // or else the next write does
 	l.refreshIndexFiles()
 	return l.rewriteEpochs()
 }
@@ -272,11 +277,11 @@ func (l *Log) restartAt(offset int64) error {
 	if err := l.shrinking(func() error { return l.moveEmptySegment(old, s) }); err != nil {
 		return l.halt(fmt.Errorf("cannot restart %s at offset %d: %w", l.dir, offset, err))
 	}
-	l.producers, l.syncFrom, l.namesSynced = producer.NewState(), offset, offset
+	l.syncFrom, l.namesSynced = offset, offset
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.segments, l.history = []placed{{s, l.end.at}}, l.history.withCut(kafka.NoOffset)
+	l.producers, l.segments, l.history = producer.NewState(), []placed{{s, l.end.at}}, l.history.withCut(kafka.NoOffset)
 	l.end, l.debts = l.history.position(offset, l.end.at), debts{countFrom: offset}
 	l.start, l.synced, l.recoveryPoint = offset, offset, offset
 	l.highWatermark.Store(offset)

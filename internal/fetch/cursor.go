@@ -48,6 +48,8 @@ type cursor struct {
 	// here is where the last read began and ahead where it ended. A client
 	// nearly always asks for one of the two, which spares an index lookup.
 	here, ahead landmark
+	// stable is the last stable offset, which stands still while a transaction is open.
+	stable landmark
 }
 
 // landmark remembers the position of an offset, for as long as one leader epoch lasts.
@@ -89,7 +91,7 @@ func (c *cursor) Committed() { c.session.noteCommit(c) }
 func (c *cursor) unwatch() {
 	if c.partition != nil {
 		c.partition.Unwatch(c)
-		c.partition, c.here, c.ahead = nil, landmark{}, landmark{}
+		c.partition, c.here, c.ahead, c.stable = nil, landmark{}, landmark{}, landmark{}
 	}
 }
 
@@ -109,6 +111,27 @@ func (c *cursor) look() (sighting, error) {
 		seen.unproven = !c.partition.Reached(c.session.follower, &seen.view, progress)
 	}
 	return seen, err
+}
+
+// stopAtStable hides from a sighting what lies at or above the last stable offset.
+func (c *cursor) stopAtStable(seen *sighting) error {
+	view, offset := &seen.view, seen.view.LastStable()
+	if offset == view.HighWatermark() {
+		return nil
+	}
+	if c.offset >= offset {
+		view.StopAt(commitlog.Position{Offset: min(offset, seen.from.Offset)})
+		return nil
+	}
+	if !view.Leading || !c.stable.known || c.stable.offset != offset || c.stable.epoch != view.LeaderEpoch {
+		position, err := view.Locate(offset)
+		if err != nil {
+			return err
+		}
+		c.stable = landmark{known: true, epoch: view.LeaderEpoch, offset: offset, position: position}
+	}
+	view.StopAt(c.stable.position)
+	return nil
 }
 
 func (c *cursor) place(view partition.View) (sighting, error) {

@@ -7,8 +7,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
+	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
@@ -139,6 +141,7 @@ func (p *Poll) Collect() *wire.FetchResponse {
 	return response
 }
 
+// isNews leaves out the last stable offset, which moves only with the high watermark or the start.
 func (c *cursor) isNews(result *wire.FetchPartition) bool {
 	return !c.told || result.ErrorCode != 0 || result.Records.Length > 0 || result.DivergingEpoch != kafka.NoEpoch ||
 		result.PreferredReplica != kafka.NoNode || result.HighWatermark != c.toldHighWatermark || result.LogStartOffset != c.toldStartOffset ||
@@ -162,7 +165,11 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 	if err == nil && !seen.diverged && result.PreferredReplica == kafka.NoNode {
 		room, first = p.withinThrottle(c, &seen, room, first)
 		c.ahead = landmark{epoch: seen.view.LeaderEpoch}
-		result.Records, c.ahead.position, err = seen.view.Read(seen.from, min(c.maxBytes, room), first)
+		if p.readsCommitted() {
+			c.ahead.position, err = readCommitted(&seen, min(c.maxBytes, room), first, &result)
+		} else {
+			result.Records, c.ahead.position, err = seen.view.Read(seen.from, min(c.maxBytes, room), first)
+		}
 		c.ahead.offset, c.ahead.known = c.ahead.position.Offset, err == nil
 		p.chargeThrottle(c, &seen, result.Records.Length)
 	}
@@ -170,14 +177,13 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 		result.ErrorCode = kafka.WireCode(err)
 		return result, false
 	}
-	// With no transaction ever open, every record below the high watermark is stable.
-	result.HighWatermark, result.LastStableOffset = seen.view.HighWatermark(), seen.view.HighWatermark()
+	result.HighWatermark, result.LastStableOffset = seen.view.HighWatermark(), seen.view.LastStable()
 	result.LogStartOffset, result.CleanedByAll = seen.view.StartOffset(), seen.view.CleanedByAll()
 	if seen.diverged {
 		result.DivergingEpoch, result.DivergingEnd = seen.divergingEpoch, seen.divergingEnd
 		return result, false
 	}
-	if p.isolation == kafka.ReadCommitted {
+	if p.isolation == kafka.ReadCommitted && result.Aborted == nil {
 		result.Aborted = []wire.AbortedTransaction{}
 	}
 	return result, seen.view.Available(seen.from) == 0 && !seen.unproven && result.PreferredReplica == kafka.NoNode
@@ -187,7 +193,26 @@ func (p *Poll) look(c *cursor) (sighting, error) {
 	if p.isolation != kafka.ReadUncommitted && p.isolation != kafka.ReadCommitted {
 		return sighting{}, kafka.InvalidRequest
 	}
-	return c.look()
+	seen, err := c.look()
+	if err == nil && !seen.diverged && p.readsCommitted() {
+		err = c.stopAtStable(&seen)
+	}
+	return seen, err
+}
+
+// readsCommitted is false for a follower, whatever it asks for.
+func (p *Poll) readsCommitted() bool {
+	return p.isolation == kafka.ReadCommitted && !p.session.isFollower()
+}
+
+// readCommitted puts records in result, with the aborted transactions among them.
+func readCommitted(seen *sighting, maxBytes int, first bool, result *wire.FetchPartition) (next commitlog.Position, err error) {
+	var aborted []producer.Aborted
+	result.Records, next, aborted, err = seen.view.ReadCommitted(seen.from, maxBytes, first)
+	for _, a := range aborted {
+		result.Aborted = append(result.Aborted, wire.AbortedTransaction{ProducerID: a.ProducerID, FirstOffset: a.FirstOffset})
+	}
+	return next, err
 }
 
 // redirect names the replica that the consumer should read from instead, or gives kafka.NoNode.

@@ -19,7 +19,11 @@ const (
 
 // FindOffset answers one partition of a ListOffsets request. When nothing
 // matches, every field of the result is -1.
-func (v View) FindOffset(timestamp int64) (commitlog.Found, error) {
+func (v View) FindOffset(timestamp int64, isolation kafka.Isolation) (commitlog.Found, error) {
+	visible := v.HighWatermark()
+	if isolation == kafka.ReadCommitted {
+		visible = v.lastStable
+	}
 	none := commitlog.Found{Offset: kafka.NoOffset, Timestamp: kafka.NoTimestamp, LeaderEpoch: kafka.NoEpoch}
 	// Until then the last leader may have shown clients a higher mark than ours.
 	caughtUp := v.HighWatermark() >= v.epochStart
@@ -37,7 +41,7 @@ func (v View) FindOffset(timestamp int64) (commitlog.Found, error) {
 		if !caughtUp {
 			return none, kafka.OffsetNotAvailable
 		}
-		return commitlog.Found{Offset: v.HighWatermark(), Timestamp: kafka.NoTimestamp, LeaderEpoch: v.LeaderEpoch}, nil
+		return commitlog.Found{Offset: visible, Timestamp: kafka.NoTimestamp, LeaderEpoch: v.LeaderEpoch}, nil
 	case LatestTieredOffset, EarliestPendingUpload:
 		return none, nil
 	case MaxTimestampOffset:
@@ -53,7 +57,7 @@ func (v View) FindOffset(timestamp int64) (commitlog.Found, error) {
 	switch {
 	case err != nil:
 		return none, err
-	case matched && found.Offset < v.HighWatermark():
+	case matched && found.Offset < visible:
 		return found, nil
 	case !caughtUp:
 		return none, kafka.OffsetNotAvailable
@@ -65,7 +69,7 @@ func (v View) FindOffset(timestamp int64) (commitlog.Found, error) {
 // boundaries: the offsets at which a reader misses nothing from timestamp on,
 // highest first.
 func (v View) OffsetsBefore(timestamp int64) ([]int64, error) {
-	found, err := v.FindOffset(timestamp)
+	found, err := v.FindOffset(timestamp, kafka.ReadUncommitted)
 	if err != nil {
 		return nil, err
 	}

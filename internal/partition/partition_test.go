@@ -112,9 +112,9 @@ func TestANewLeaderWithholdsLatestUntilItsMarkCatchesUp(t *testing.T) {
 
 	view, err := host.Get("t", 0).View(1)
 	wantError(t, err, nil)
-	_, err = view.FindOffset(partition.LatestOffset)
+	_, err = view.FindOffset(partition.LatestOffset, kafka.ReadUncommitted)
 	wantError(t, err, kafka.OffsetNotAvailable)
-	_, err = view.FindOffset(partition.EarliestOffset)
+	_, err = view.FindOffset(partition.EarliestOffset, kafka.ReadUncommitted)
 	wantError(t, err, nil)
 }
 

@@ -13,10 +13,12 @@ import (
 // View is what one reader may see of a partition at one moment.
 type View struct {
 	log *commitlog.Log
-	// limit is the high watermark for a consumer, and the log's end for a follower.
+	// limit is the high watermark for a consumer, or after StopAt the last
+	// stable offset. It is the log's end for a follower.
 	limit         commitlog.Position
 	start         int64
 	highWatermark int64
+	lastStable    int64
 	epochStart    int64
 	cleanedByAll  int64
 	// LeaderEpoch is the epoch in which the view was taken.
@@ -39,7 +41,7 @@ func (p *Partition) LocalView(clientEpoch int32) (View, error) {
 	view, err := p.leaderView(clientEpoch)
 	follows := p.role.checkEpoch(clientEpoch) == nil && p.role.leader != p.self && p.role.leader != kafka.NoNode
 	if follows {
-		view = View{log: p.log, start: p.log.StartOffset(), highWatermark: p.highWatermark, LeaderEpoch: p.role.epoch}
+		view = p.view()
 	}
 	p.mu.Unlock()
 	if follows {
@@ -59,10 +61,15 @@ func (p *Partition) leaderView(clientEpoch int32) (View, error) {
 	if lead == nil {
 		return View{}, kafka.NotLeaderOrFollower
 	}
-	return View{
-		log: p.log, limit: lead.committed, start: p.log.StartOffset(), highWatermark: p.highWatermark,
-		epochStart: lead.EpochStart(), LeaderEpoch: p.role.epoch, Leading: true,
-	}, nil
+	view := p.view()
+	view.limit, view.epochStart, view.Leading = lead.committed, lead.EpochStart(), true
+	return view, nil
+}
+
+// view needs mu, and leaves the limit to its caller.
+func (p *Partition) view() View {
+	start, lastStable := p.log.Bounds(p.highWatermark)
+	return View{log: p.log, start: start, highWatermark: p.highWatermark, lastStable: lastStable, LeaderEpoch: p.role.epoch}
 }
 
 func (r role) checkEpoch(clientEpoch int32) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
@@ -17,6 +18,10 @@ type Write struct {
 	AllReplicas bool
 	// RefuseZstd is set for request versions that predate the codec.
 	RefuseZstd bool
+	// Guard is needed for a transactional batch, once the coordinator has agreed to it.
+	Guard *Guard
+	// EpochPerTransaction is set for the request versions of transaction version 2.
+	EpochPerTransaction bool
 }
 
 // Receipt says where a write went.
@@ -46,11 +51,15 @@ func (p *Partition) Append(write Write) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	if batch.IsTransactional() {
-		return Receipt{}, kafka.InvalidTxnState.Errorf("This broker does not support transactions.")
-	}
 	stamp := rules.TimestampType == kafka.LogAppendTime
-	appended, err := p.append(batch, epoch, write.AllReplicas, stamp)
+	how := appending{leaderEpoch: epoch, allReplicas: write.AllReplicas, stamp: stamp}
+	if batch.IsTransactional() {
+		if g := write.Guard; g == nil || g.producerID != batch.ProducerID() || g.producerEpoch != batch.ProducerEpoch() {
+			return Receipt{}, kafka.InvalidTxnState.Errorf("The batch is not part of a verified transaction.")
+		}
+		how.guard, how.origin.EpochPerTransaction = write.Guard, write.EpochPerTransaction
+	}
+	appended, err := p.append(batch, how)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -71,11 +80,15 @@ func (p *Partition) Append(write Write) (Receipt, error) {
 
 // AppendInternal adds a coordinator's own batch, and gives the offset after it.
 func (p *Partition) AppendInternal(batch record.Batch, leaderEpoch int32) (end int64, err error) {
-	rules := &p.settings.Load().rules
-	if batch.Size() > rules.MaxBatchBytes {
+	if batch.Size() > p.settings.Load().rules.MaxBatchBytes {
 		return 0, kafka.MessageTooLarge
 	}
-	appended, err := p.append(batch, leaderEpoch, true, rules.TimestampType == kafka.LogAppendTime)
+	return p.appendOwn(batch, leaderEpoch, producer.Origin{Broker: true})
+}
+
+func (p *Partition) appendOwn(batch record.Batch, leaderEpoch int32, origin producer.Origin) (end int64, err error) {
+	stamp := p.settings.Load().rules.TimestampType == kafka.LogAppendTime
+	appended, err := p.append(batch, appending{origin: origin, leaderEpoch: leaderEpoch, allReplicas: true, stamp: stamp})
 	return appended.End.Offset, err
 }
 
@@ -99,18 +112,32 @@ func (p *Partition) admit(epoch int32, allReplicas bool, now time.Time) error {
 	return nil
 }
 
-func (p *Partition) append(batch record.Batch, epoch int32, allReplicas, stamp bool) (commitlog.Appended, error) {
+// appending says how a batch is to be appended.
+type appending struct {
+	origin      producer.Origin
+	leaderEpoch int32
+	allReplicas bool
+	stamp       bool // with the broker's time
+	guard       *Guard
+}
+
+func (p *Partition) append(batch record.Batch, how appending) (commitlog.Appended, error) {
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 	now := time.Now()
-	if err := p.admit(epoch, allReplicas, now); err != nil {
+	if err := p.admit(how.leaderEpoch, how.allReplicas, now); err != nil {
 		return commitlog.Appended{}, err
 	}
-	if stamp {
+	if how.guard != nil {
+		if err := p.CheckGuard(*how.guard); err != nil {
+			return commitlog.Appended{}, err
+		}
+	}
+	if how.stamp {
 		// Under the lock, so that times rise with offsets.
 		batch.SetLogAppendTime(now.UnixMilli())
 	}
-	appended, err := p.log.Append(batch, epoch)
+	appended, err := p.log.AppendFrom(how.origin, batch, how.leaderEpoch)
 	if err != nil {
 		return appended, err
 	}

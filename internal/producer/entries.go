@@ -17,8 +17,7 @@ type Entry struct {
 	TransactionFrom int64
 }
 
-// SnapshotEntries lists a snapshot's entries. Unlike ParseSnapshot it accepts
-// open transactions.
+// SnapshotEntries lists a snapshot's entries.
 func SnapshotEntries(data []byte) (iter.Seq[Entry], error) {
 	order := binary.BigEndian
 	sound := len(data) >= entriesAt && order.Uint16(data) == snapshotVersion && order.Uint32(data[crcAt:]) == checksum(data) &&

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-
-	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
 // A snapshot is a version, a CRC-32C of all that follows it, a count, and that
@@ -22,7 +20,7 @@ const (
 )
 
 // The layout of an entry. Its last 12 bytes, a coordinator epoch and the first
-// offset of an open transaction, are -1 outside transactions.
+// offset of an open transaction, are -1 for a producer that uses none.
 const (
 	idAt              = 0
 	epochAt           = 8
@@ -30,6 +28,7 @@ const (
 	lastOffsetAt      = 14
 	offsetDeltaAt     = 22
 	timestampAt       = 26
+	coordinatorAt     = 34
 	openTransactionAt = 38
 	entrySize         = 46
 )
@@ -44,15 +43,12 @@ func (s *State) AppendSnapshot(dst []byte) []byte {
 	dst = append(dst, make([]byte, entriesAt)...)
 	for _, id := range slices.Sorted(maps.Keys(s.producers)) {
 		h := s.producers[id]
-		for _, w := range h.batches[:h.count] {
-			dst = appendEntry(dst, id, h.epoch, w)
+		for _, w := range h.batches[:max(h.count-1, 0)] {
+			dst = appendEntry(dst, id, h, w)
 		}
-		if h.count == 0 {
-			dst = appendEntry(dst, id, h.epoch, written{
-				Stored:       Stored{BaseOffset: kafka.NoOffset, LastOffset: kafka.NoOffset, Timestamp: kafka.NoTimestamp},
-				lastSequence: kafka.NoSequence,
-			})
-		}
+		newest := h.newest()
+		newest.Timestamp = h.lastTimestamp
+		dst = appendEntry(dst, id, h, newest)
 	}
 	snapshot := dst[start:]
 	binary.BigEndian.PutUint16(snapshot, snapshotVersion)
@@ -61,19 +57,18 @@ func (s *State) AppendSnapshot(dst []byte) []byte {
 	return dst
 }
 
-func appendEntry(dst []byte, id int64, epoch int16, w written) []byte {
+func appendEntry(dst []byte, id int64, h *history, w written) []byte {
 	dst = binary.BigEndian.AppendUint64(dst, uint64(id))
-	dst = binary.BigEndian.AppendUint16(dst, uint16(epoch))
+	dst = binary.BigEndian.AppendUint16(dst, uint16(h.epoch))
 	dst = binary.BigEndian.AppendUint32(dst, uint32(w.lastSequence))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(w.LastOffset))
 	dst = binary.BigEndian.AppendUint32(dst, uint32(w.LastOffset-w.BaseOffset))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(w.Timestamp))
-	dst = binary.BigEndian.AppendUint32(dst, math.MaxUint32)
-	return binary.BigEndian.AppendUint64(dst, math.MaxUint64)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(h.coordinatorEpoch))
+	return binary.BigEndian.AppendUint64(dst, uint64(h.transactionFrom))
 }
 
-// ParseSnapshot reads what AppendSnapshot or Kafka wrote. It refuses a snapshot
-// with an open transaction, which a State cannot hold.
+// ParseSnapshot reads what AppendSnapshot or Kafka wrote.
 func ParseSnapshot(data []byte) (*State, error) {
 	if len(data) < entriesAt {
 		return nil, fmt.Errorf("the producer snapshot has %d bytes, too few for its header", len(data))
@@ -90,28 +85,26 @@ func ParseSnapshot(data []byte) (*State, error) {
 	}
 	s := NewState()
 	for entry := range slices.Chunk(entries, entrySize) {
-		if err := s.applyEntry(entry); err != nil {
-			return nil, err
-		}
+		s.applyEntry(entry)
 	}
 	return s, nil
 }
 
-func (s *State) applyEntry(entry []byte) error {
+func (s *State) applyEntry(entry []byte) {
 	int32At := func(at int) int32 { return int32(binary.BigEndian.Uint32(entry[at:])) }
 	int64At := func(at int) int64 { return int64(binary.BigEndian.Uint64(entry[at:])) }
 
+	h := s.enter(int64At(idAt), int16(binary.BigEndian.Uint16(entry[epochAt:])))
+	h.coordinatorEpoch, h.lastTimestamp = int32At(coordinatorAt), int64At(timestampAt)
 	if first := int64At(openTransactionAt); first >= 0 {
-		return fmt.Errorf("the producer snapshot has producer %d in a transaction from offset %d, and transactions are not supported",
-			int64At(idAt), first)
+		s.join(h, first)
 	}
 	lastOffset, lastSequence, delta := int64At(lastOffsetAt), int32At(lastSequenceAt), int32At(offsetDeltaAt)
-	s.enter(int64At(idAt), int16(binary.BigEndian.Uint16(entry[epochAt:]))).remember(written{
-		Stored:       Stored{BaseOffset: lastOffset - int64(delta), LastOffset: lastOffset, Timestamp: int64At(timestampAt)},
+	h.remember(written{
+		Stored:       Stored{BaseOffset: lastOffset - int64(delta), LastOffset: lastOffset, Timestamp: h.lastTimestamp},
 		baseSequence: (lastSequence - delta) & math.MaxInt32,
 		lastSequence: lastSequence,
 	})
-	return nil
 }
 
 func checksum(snapshot []byte) uint32 {

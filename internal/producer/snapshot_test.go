@@ -77,7 +77,6 @@ func TestParseSnapshotRefusesDamage(t *testing.T) {
 		"CRC":              with(30, 9),
 		"states 3 entries": signed(with(entriesAt-1, 3)),
 		"93 bytes":         signed([]byte(writtenByKafka + "x")),
-		"in a transaction": signed(with(entriesAt+openTransactionAt, 0)),
 	} {
 		if _, err := ParseSnapshot(snapshot); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want an error that mentions %q", err, mention)

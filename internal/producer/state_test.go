@@ -82,7 +82,7 @@ func TestCheck(t *testing.T) {
 			}
 			// Asking twice shows that Check changes nothing.
 			for _, state := range []*State{live, live, restored} {
-				stored, isDuplicate, err := state.Check(test.next.at(0), len(test.log) == 0)
+				stored, isDuplicate, err := state.Check(test.next.at(0), Origin{}, len(test.log) == 0)
 				if kafka.CodeOf(err) != test.code || isDuplicate != (test.duplicate != nil) || isDuplicate && stored != *test.duplicate {
 					t.Fatalf("got %+v, %v, %v; want %+v, %v", stored, isDuplicate, err, test.duplicate, test.code)
 				}
@@ -94,7 +94,7 @@ func TestCheck(t *testing.T) {
 func TestAKnownProducerCostsNoAllocation(t *testing.T) {
 	state, b := stateAfter(send{1, 0, 0, 1}), send{1, 0, 1, 1}.at(1)
 	allocations := testing.AllocsPerRun(10, func() {
-		if _, _, err := state.Check(b, false); err != nil {
+		if _, _, err := state.Check(b, Origin{}, false); err != nil {
 			t.Fatal(err)
 		}
 		state.Apply(b)

@@ -1,0 +1,113 @@
+package producer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/tidemark-broker/tidemark/internal/record"
+)
+
+// NoneOpen stands for the first offset of the oldest open transaction if there is none.
+const NoneOpen = math.MaxInt64
+
+// maxUnsettled bounds the ended transactions that are told apart while they
+// wait for the high watermark. Beyond it they wait together.
+const maxUnsettled = 4096
+
+// Aborted is a transaction whose records readers must drop.
+type Aborted struct {
+	ProducerID int64
+	// FirstOffset is that of its first record, and LastOffset that of its marker.
+	FirstOffset, LastOffset int64
+	// StableOffset says that every transaction that began below it had ended with this one.
+	StableOffset int64
+}
+
+// Effect is what a batch does to a partition's transactions.
+type Effect struct {
+	// OldestOpen is the first offset of the oldest transaction that is open after the batch, or NoneOpen.
+	OldestOpen int64
+	Aborted    Aborted // if Aborts
+	Aborts     bool
+}
+
+// transactions are those that hold back the last stable offset.
+type transactions struct {
+	// open holds their first offsets, rising.
+	open []int64
+	// unsettled holds the ended ones whose marker may not be below the high
+	// watermark. Both fields rise: one that lies within a later one is left out.
+	unsettled []extent
+}
+
+type extent struct{ first, marker int64 }
+
+func (t *transactions) begin(first int64) {
+	i, _ := slices.BinarySearch(t.open, first)
+	t.open = slices.Insert(t.open, i, first)
+}
+
+func (t *transactions) end(first, marker int64) {
+	if i, found := slices.BinarySearch(t.open, first); found {
+		t.open = slices.Delete(t.open, i, i+1)
+	}
+	kept, _ := slices.BinarySearchFunc(t.unsettled, first, func(e extent, first int64) int { return cmp.Compare(e.first, first) })
+	if kept == maxUnsettled {
+		kept--
+		first = t.unsettled[kept].first
+	}
+	t.unsettled = append(t.unsettled[:kept], extent{first: first, marker: marker})
+}
+
+func (t *transactions) unsettledAt(highWatermark int64) []extent {
+	return t.unsettled[sort.Search(len(t.unsettled), func(i int) bool { return t.unsettled[i].marker >= highWatermark }):]
+}
+
+// OldestOpen gives the first offset of the oldest transaction that has no marker, or NoneOpen.
+func (s *State) OldestOpen() int64 {
+	if len(s.transactions.open) == 0 {
+		return NoneOpen
+	}
+	return s.transactions.open[0]
+}
+
+// LastStable gives the first offset of the oldest transaction whose marker is
+// not below the high watermark, or else the high watermark.
+//
+// It reads only what Settle and the transactional batches change.
+func (s *State) LastStable(highWatermark int64) int64 {
+	stable := min(highWatermark, s.OldestOpen())
+	if unsettled := s.transactions.unsettledAt(highWatermark); len(unsettled) > 0 {
+		return min(stable, unsettled[0].first)
+	}
+	return stable
+}
+
+// Settle forgets the transactions whose marker is below the high watermark.
+func (s *State) Settle(highWatermark int64) {
+	t := &s.transactions
+	if rest := t.unsettledAt(highWatermark); len(rest) < len(t.unsettled) {
+		t.unsettled = t.unsettled[:copy(t.unsettled, rest)]
+	}
+}
+
+// applyMarker needs the whole batch. One that holds no marker ends nothing.
+func (s *State) applyMarker(h *history, b record.Batch) (aborted Aborted, aborts bool) {
+	marker, ok := b.Marker()
+	if !ok {
+		return Aborted{}, false
+	}
+	h.coordinatorEpoch = marker.CoordinatorEpoch
+	if !h.inTransaction() {
+		return Aborted{}, false
+	}
+	first := h.transactionFrom
+	h.transactionFrom = noTransaction
+	s.transactions.end(first, b.BaseOffset())
+	return Aborted{
+		ProducerID: marker.ProducerID, FirstOffset: first, LastOffset: b.BaseOffset(),
+		StableOffset: min(s.OldestOpen(), b.NextOffset()),
+	}, !marker.Commit
+}
