@@ -9,12 +9,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
+	"github.com/tidemark-broker/tidemark/internal/audit"
 	"github.com/tidemark-broker/tidemark/internal/broker"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
@@ -41,6 +44,9 @@ type Options struct {
 	// HostFor, if set, may give a host that a client is to use for all of so
 	// many brokers. With "" the client gets those that they registered.
 	HostFor func(client *server.Client, brokers int) string
+	// Authorizer is nil where everybody may do everything, and Audit where nothing is recorded.
+	Authorizer *acl.Authorizer
+	Audit      *audit.Log
 	// Refusals is a rate-limited logger, for errors that clients tend to swallow.
 	Refusals *zap.Logger
 	Metrics  prometheus.Registerer
@@ -56,6 +62,9 @@ type API struct {
 	// private has the keys beyond Kafka's.
 	private    map[int16]*endpoint
 	throttling *throttling
+	// loaded is set once the ACLs in the image can be trusted.
+	loaded  atomic.Bool
+	denials prometheus.Counter
 }
 
 // endpoint is a route at work in one node.
@@ -75,7 +84,14 @@ func New(options Options) *API {
 
 	a := &API{Options: options, endpoints: make([]*endpoint, kmsg.MaxKey+1), private: map[int16]*endpoint{}}
 	a.throttling = newThrottling(options)
+	a.denials = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "tidemark_denied_operations_total", Help: "Operations on a resource that the ACLs did not allow.",
+	})
+	options.Metrics.MustRegister(a.denials)
 	for _, r := range routes() {
+		if !r.guard.isDeclared() {
+			panic("the route of " + nameOf(r.key) + " does not say who may use it")
+		}
 		e := &endpoint{route: r, seconds: seconds.WithLabelValues(nameOf(r.key))}
 		if r.key <= kmsg.MaxKey {
 			a.endpoints[r.key] = e
@@ -129,7 +145,11 @@ func (a *API) kindOf(listener string) listenerKind {
 func (a *API) Handle(ctx context.Context, request *server.Request, out *wire.Response) (server.Later, error) {
 	e := a.endpointFor(request.Key)
 	began := time.Now()
-	later, err := a.serveWithinQuotas(e, call{ctx: ctx, clientID: request.ClientID, client: request.Client}, request, out)
+	c := call{ctx: ctx, clientID: request.ClientID, client: request.Client, route: &e.route}
+	if err := a.checkNode(c); err != nil {
+		return nil, err
+	}
+	later, err := a.serveWithinQuotas(e, c, request, out)
 	if later == nil {
 		e.seconds.Observe(time.Since(began).Seconds())
 		return nil, err

@@ -42,6 +42,9 @@ func (a *API) autoCreate(ctx context.Context, c call, names []string) {
 		switch err := kafka.ErrorFromWire(result.ErrorCode, result.ErrorMessage); kafka.CodeOf(err) {
 		case kafka.None, kafka.TopicAlreadyExists, kafka.RequestTimedOut:
 			coming = append(coming, result.Topic)
+			if a.Audit != nil {
+				a.accessOf(c).recordChange(result.ErrorCode, "topic created", zap.String("topic", result.Topic))
+			}
 		default:
 			a.logRefusal(c, "could not create a topic automatically", err, zap.String("topic", result.Topic))
 		}

@@ -52,7 +52,7 @@ func (a *API) quorumFollow(c call, raw *server.Request, _ *wire.Response) (serve
 }
 
 func (a *API) quorumDecide(c call, raw *server.Request, _ *wire.Response) (server.Later, error) {
-	return replyLater(a.callerOf(c).Decide(raw.Body))
+	return replyLater(a.callerOf(c).Decide(raw.Body, a.screenForwarded(c)))
 }
 
 // replyLater keeps the connection's reader free to notice that the other node has died.

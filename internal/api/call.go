@@ -22,6 +22,7 @@ type call struct {
 	ctx      context.Context
 	clientID string
 	client   *server.Client
+	route    *route
 }
 
 // serveFunc is a handler at the level of bytes. Most are made by answer or mayWait.
@@ -47,13 +48,18 @@ func mayWait[Request kmsg.Request](handle func(*API, call, Request) (kmsg.Respon
 			return nil, err
 		}
 		version := raw.Version
+		judged := a.screen(c, request)
+		if judged.refusal != nil {
+			encode(out, version, judged.refusal)
+			return nil, nil
+		}
 		response, later := handle(a, c, request)
 		if later == nil {
-			encode(out, version, response)
+			encode(out, version, judged.apply(response))
 			return nil, nil
 		}
 		return func(ctx context.Context, out *wire.Response) error {
-			encode(out, version, later(ctx))
+			encode(out, version, judged.apply(later(ctx)))
 			return nil
 		}, nil
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
@@ -16,7 +17,8 @@ func (a *API) describeTopicPartitions(c call, request *kmsg.DescribeTopicPartiti
 	if request.Cursor != nil {
 		cursor = *request.Cursor
 	}
-	names := topicsToPage(cluster, request)
+	x := a.accessOf(c)
+	names := topicsToPage(cluster, x, request)
 	first, listed := slices.BinarySearch(names, cursor.Topic)
 	if cursor.Partition < 0 || request.Cursor != nil && len(request.Topics) > 0 && !listed {
 		for _, asked := range request.Topics {
@@ -31,10 +33,15 @@ func (a *API) describeTopicPartitions(c call, request *kmsg.DescribeTopicPartiti
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			break
 		}
+		if err := x.require(acl.Describe, acl.Topic(name)); err != nil {
+			response.Topics = append(response.Topics, undescribedTopic(name, err))
+			continue
+		}
+		operations := topicOperations & int32(x.On(acl.Topic(name)))
 		topic, err := cluster.findTopic(name)
 		if err != nil {
 			absent := undescribedTopic(name, err)
-			absent.AuthorizedOperations = topicOperations
+			absent.AuthorizedOperations = operations
 			response.Topics = append(response.Topics, absent)
 			continue
 		}
@@ -44,7 +51,9 @@ func (a *API) describeTopicPartitions(c call, request *kmsg.DescribeTopicPartiti
 		}
 		until := min(from+room, len(topic.Partitions))
 		room -= until - from
-		response.Topics = append(response.Topics, describePartitions(cluster, topic, from, until))
+		described := describePartitions(cluster, topic, from, until)
+		described.AuthorizedOperations = operations
+		response.Topics = append(response.Topics, described)
 		if until < len(topic.Partitions) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: int32(until)}
 			break
@@ -53,12 +62,14 @@ func (a *API) describeTopicPartitions(c call, request *kmsg.DescribeTopicPartiti
 	return response
 }
 
-// topicsToPage gives the request's topics, or all if it names none, in name order.
-func topicsToPage(cluster clusterView, request *kmsg.DescribeTopicPartitionsRequest) []string {
+// topicsToPage gives the request's topics, or all that the caller may see if it names none, in name order.
+func topicsToPage(cluster clusterView, x access, request *kmsg.DescribeTopicPartitionsRequest) []string {
 	var names []string
 	if len(request.Topics) == 0 {
 		for topic := range cluster.Topics() {
-			names = append(names, topic.Name)
+			if x.May(acl.Describe, acl.Topic(topic.Name)) {
+				names = append(names, topic.Name)
+			}
 		}
 		return names
 	}
@@ -77,10 +88,9 @@ func undescribedTopic(name string, err error) kmsg.DescribeTopicPartitionsRespon
 
 func describePartitions(cluster clusterView, topic *metadata.Topic, from, until int) kmsg.DescribeTopicPartitionsResponseTopic {
 	described := kmsg.DescribeTopicPartitionsResponseTopic{
-		Topic:                &topic.Name,
-		TopicID:              topic.ID,
-		IsInternal:           kafka.IsInternalTopic(topic.Name),
-		AuthorizedOperations: topicOperations,
+		Topic:      &topic.Name,
+		TopicID:    topic.ID,
+		IsInternal: kafka.IsInternalTopic(topic.Name),
 	}
 	for index := from; index < until; index++ {
 		state := &topic.Partitions[index]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -19,7 +20,8 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 		return nil, err
 	}
 	version := request.Version
-	if request.ReplicaState.ID >= 0 && request.ReplicaState.Epoch >= 0 {
+	x := a.accessOf(c)
+	if request.ReplicaState.ID >= 0 && request.ReplicaState.Epoch >= 0 && x.May(acl.ClusterAction, acl.Cluster()) {
 		c.client.Peer = true
 	}
 	a.fitFetchToQuota(c, request)
@@ -27,6 +29,7 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 	if err != nil {
 		return nil, out.EncodeFetch(version, &wire.FetchResponse{ErrorCode: kafka.WireCode(err)})
 	}
+	poll.Screen = x.screenOfFetch(request)
 	if c.client.Peer && request.MaxWaitMillis <= maxInlineWaitMs {
 		// A follower sends nothing else meanwhile, and a hand-off would delay every replicated write.
 		poll.Wait(c.ctx)

@@ -46,7 +46,7 @@ func forwardWithin[Request kmsg.Request, Response kmsg.Response](
 			// As on Kafka, the client has to find the active controller.
 			response, _, err = a.Voter.Request(ctx, request)
 		} else {
-			response, err = a.Member.Forward(ctx, request)
+			response, err = a.Member.Forward(c.onBehalf(ctx), request)
 		}
 		if err == nil {
 			return response.(Response)

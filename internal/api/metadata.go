@@ -19,12 +19,14 @@ func (a *API) metadata(c call, request *kmsg.MetadataRequest) (kmsg.Response, de
 	if a.Config.AutoCreateTopics && (request.AllowAutoTopicCreation || request.Version < 4) {
 		missing = missingTopics(a.clusterFor(c), request)
 	}
+	x := a.accessOf(c)
+	missing, judged := x.screenMetadata(request, missing)
 	if len(missing) == 0 {
-		return a.describeForClient(c, request), nil
+		return judged.apply(a.describeForClient(c, request)), nil
 	}
 	return nil, func(ctx context.Context) kmsg.Response {
 		a.autoCreate(ctx, c, missing)
-		return a.describeForClient(c, request)
+		return judged.apply(a.describeForClient(c, request))
 	}
 }
 
@@ -51,6 +53,10 @@ func refuseMetadata(request *kmsg.MetadataRequest, err error) kmsg.Response {
 		response.Topics = append(response.Topics, absentTopic(name, asked.TopicID, err))
 	}
 	return response
+}
+
+func asksForAllTopics(request *kmsg.MetadataRequest) bool {
+	return request.Topics == nil || request.Version == 0 && len(request.Topics) == 0
 }
 
 func asksByID(request *kmsg.MetadataRequest) bool {
@@ -82,7 +88,7 @@ func (a *API) describeForClient(c call, request *kmsg.MetadataRequest) kmsg.Resp
 			response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.host, Port: b.port, Rack: b.rack})
 		}
 	}
-	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
+	if asksForAllTopics(request) {
 		for topic := range cluster.Topics() {
 			response.Topics = append(response.Topics, presentTopic(cluster, topic, request))
 		}

@@ -16,10 +16,12 @@ const (
 		1<<kmsg.ACLOperationAlterConfigs | 1<<kmsg.ACLOperationIdempotentWrite
 )
 
+const operationsNotAsked = math.MinInt32
+
 // operationsIf gives an authorized-operations field, which is left out unless asked for.
 func operationsIf(asked bool, operations int32) int32 {
 	if !asked {
-		return math.MinInt32
+		return operationsNotAsked
 	}
 	return operations
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/record"
@@ -94,7 +95,8 @@ func (s *produceScratch) reset() {
 // appendAll gives each partition its result, and returns the writes that must still wait.
 func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, response *wire.ProduceResponse) (pending []pendingWrite) {
 	var topic string
-	refusal := checkTransactionalID(request)
+	x := a.accessOf(c)
+	refusal := checkTransactionalID(x, request)
 	for i := range request.Partitions {
 		asked := &request.Partitions[i]
 		var (
@@ -102,6 +104,9 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 			receipt partition.Receipt
 			err     = refusal
 		)
+		if err == nil && !x.IsUnlimited() {
+			err = x.requireOnTopic(acl.Write, string(asked.Topic), asked.TopicID)
+		}
 		if err == nil {
 			p, receipt, err = a.appendOne(version, request, asked)
 		}
@@ -125,13 +130,17 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 	return pending
 }
 
-// checkTransactionalID refuses a whole request that holds part of a transaction and does not say whose.
-func checkTransactionalID(request *wire.ProduceRequest) error {
-	if request.TransactionalID != nil {
+// checkTransactionalID refuses a whole request that holds part of a transaction and does not say whose,
+// or names one that is not the caller's.
+func checkTransactionalID(x access, request *wire.ProduceRequest) error {
+	if request.TransactionalID != nil && x.IsUnlimited() {
 		return nil
 	}
 	for i := range request.Partitions {
 		if batch, _, err := record.Next(request.Partitions[i].Records); err == nil && batch.IsTransactional() {
+			if request.TransactionalID != nil {
+				return x.require(acl.Write, acl.Transaction(*request.TransactionalID))
+			}
 			return kafka.TransactionalIDAuthorizationFailed.Errorf("The request has a transactional batch, but no transactional id.")
 		}
 	}

@@ -3,6 +3,8 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
+	"github.com/tidemark-broker/tidemark/internal/controller"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -23,6 +25,7 @@ type route struct {
 	listeners      listenerKind
 	policy         server.Policy
 	serve          serveFunc
+	guard          guard
 }
 
 func (r *route) serves(version int16) bool { return version >= r.oldest && version <= r.newest }
@@ -44,51 +47,55 @@ func routes() []route {
 		names = server.Policy{MaxBytes: 512 << 10, Amplification: 4 * amplification, KeptPercent: 5}
 	)
 	return []route{
-		{kmsg.ApiVersions, 0, 5, clients | controllers, small, (*API).apiVersions},
-		{kmsg.Metadata, 0, 13, clients, lengthy, boundedList(mayWait((*API).metadata))},
-		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster)},
-		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, boundedList(answer((*API).describeTopicPartitions))},
-		{kmsg.DescribeConfigs, 0, 4, clients | controllers, lengthy, boundedList(answer((*API).describeConfigs))},
-		{kmsg.ListConfigResources, 0, 1, clients, small, answer((*API).listConfigResources)},
-		{kmsg.DescribeQuorum, 0, 2, clients | controllers, small, answer((*API).describeQuorum)},
-		{kmsg.DescribeLogDirs, 0, 5, clients, listing, answer((*API).describeLogDirs)},
+		{kmsg.ApiVersions, 0, 5, clients | controllers, small, (*API).apiVersions, anyone},
+		{kmsg.Metadata, 0, 13, clients, lengthy, boundedList(mayWait((*API).metadata)), inHandler},
+		{kmsg.DescribeCluster, 0, 2, clients, small, answer((*API).describeCluster), screened(screenDescribeCluster)},
+		{kmsg.DescribeTopicPartitions, 0, 0, clients, lengthy, boundedList(answer((*API).describeTopicPartitions)), inHandler},
+		{kmsg.DescribeConfigs, 0, 4, clients | controllers, lengthy, boundedList(answer((*API).describeConfigs)), screened(screenDescribeConfigs)},
+		{kmsg.ListConfigResources, 0, 1, clients, small, answer((*API).listConfigResources), onCluster(acl.DescribeConfigs)},
+		{kmsg.DescribeQuorum, 0, 2, clients | controllers, small, answer((*API).describeQuorum), onCluster(acl.Describe)},
+		{kmsg.DescribeLogDirs, 0, 5, clients, listing, answer((*API).describeLogDirs), onCluster(acl.Describe)},
 
-		{kmsg.CreateTopics, 0, 7, clients | controllers, listing, boundedList(answer((*API).createTopics))},
-		{kmsg.DeleteTopics, 0, 6, clients | controllers, listing, boundedList(answer((*API).deleteTopics))},
-		{kmsg.CreatePartitions, 0, 3, clients | controllers, listing, boundedList(answer((*API).createPartitions))},
-		{kmsg.AlterConfigs, 0, 2, clients | controllers, listing, boundedList(answer((*API).alterConfigs))},
-		{kmsg.IncrementalAlterConfigs, 0, 1, clients | controllers, listing, boundedList(answer((*API).incrementalAlterConfigs))},
-		{kmsg.DescribeClientQuotas, 0, 1, clients, lengthy, answer((*API).describeClientQuotas)},
-		{kmsg.AlterClientQuotas, 0, 1, clients, listing, answer((*API).alterClientQuotas)},
-		{kmsg.ElectLeaders, 0, 2, clients | controllers, listing, answer((*API).electLeaders)},
-		{kmsg.UpdateFeatures, 0, 2, clients | controllers, small, answer((*API).updateFeatures)},
-		{kmsg.UnregisterBroker, 0, 0, clients | controllers, small, answer((*API).unregisterBroker)},
-		{kmsg.AlterPartitionAssignments, 0, 1, clients | controllers, listing, answer((*API).alterPartitionReassignments)},
-		{kmsg.ListPartitionReassignments, 0, 0, clients | controllers, listing, answer((*API).listPartitionReassignments)},
+		{kmsg.CreateTopics, 0, 7, clients | controllers, listing, boundedList(answer((*API).createTopics)), screened(screenCreateTopics)},
+		{kmsg.DeleteTopics, 0, 6, clients | controllers, listing, boundedList(answer((*API).deleteTopics)), screened(screenDeleteTopics)},
+		{kmsg.CreatePartitions, 0, 3, clients | controllers, listing, boundedList(answer((*API).createPartitions)), screened(screenCreatePartitions)},
+		{kmsg.AlterConfigs, 0, 2, clients | controllers, listing, boundedList(answer((*API).alterConfigs)), screened(screenAlterConfigs)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, clients | controllers, listing, boundedList(answer((*API).incrementalAlterConfigs)), screened(screenIncrementalAlterConfigs)},
+		{kmsg.DescribeClientQuotas, 0, 1, clients, lengthy, answer((*API).describeClientQuotas), onCluster(acl.DescribeConfigs)},
+		{kmsg.AlterClientQuotas, 0, 1, clients, listing, answer((*API).alterClientQuotas), onClusterItems(acl.AlterConfigs, controller.RefuseAlterClientQuotas)},
+		{kmsg.ElectLeaders, 0, 2, clients | controllers, listing, answer((*API).electLeaders), onClusterItems(acl.Alter, controller.RefuseElectLeaders)},
+		{kmsg.UpdateFeatures, 0, 2, clients | controllers, small, answer((*API).updateFeatures), onCluster(acl.Alter)},
+		{kmsg.UnregisterBroker, 0, 0, clients | controllers, small, answer((*API).unregisterBroker), onCluster(acl.Alter)},
+		{kmsg.AlterPartitionAssignments, 0, 1, clients | controllers, listing, answer((*API).alterPartitionReassignments), onClusterItems(acl.Alter, controller.RefuseAlterReassignments)},
+		{kmsg.ListPartitionReassignments, 0, 0, clients | controllers, listing, answer((*API).listPartitionReassignments), onCluster(acl.Describe)},
 
-		{kmsg.Produce, 3, 13, clients, records, (*API).produce},
-		{kmsg.Fetch, 4, 18, clients, polling, (*API).fetch},
-		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets)},
-		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch)},
-		{kmsg.DeleteRecords, 0, 2, clients, listing, mayWait((*API).deleteRecords)},
-		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID)},
+		{kmsg.DescribeACLs, 0, 3, clients | controllers, small, answer((*API).describeACLs), onCluster(acl.Describe)},
+		{kmsg.CreateACLs, 0, 3, clients | controllers, listing, answer((*API).createACLs), onClusterItems(acl.Alter, controller.RefuseCreateACLs)},
+		{kmsg.DeleteACLs, 0, 3, clients | controllers, listing, answer((*API).deleteACLs), onClusterItems(acl.Alter, controller.RefuseDeleteACLs)},
 
-		{kmsg.FindCoordinator, 0, 6, clients, names, mayWait((*API).findCoordinator)},
-		{kmsg.JoinGroup, 0, 9, clients, members, mayWait((*API).joinGroup)},
-		{kmsg.SyncGroup, 0, 5, clients, members, mayWait((*API).syncGroup)},
-		{kmsg.Heartbeat, 0, 4, clients, small, answer((*API).heartbeat)},
-		{kmsg.LeaveGroup, 0, 5, clients, listing, answer((*API).leaveGroup)},
-		{kmsg.OffsetCommit, 0, 10, clients, members, answer((*API).offsetCommit)},
-		{kmsg.OffsetFetch, 0, 10, clients, listing, answer((*API).offsetFetch)},
-		{kmsg.OffsetDelete, 0, 0, clients, listing, answer((*API).offsetDelete)},
-		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups)},
-		{kmsg.DescribeGroups, 0, 6, clients, names, answer((*API).describeGroups)},
-		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups)},
+		{kmsg.Produce, 3, 13, clients, records, (*API).produce, inHandler},
+		{kmsg.Fetch, 4, 18, clients, polling, (*API).fetch, inHandler},
+		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets), screened(screenListOffsets)},
+		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch), screened(screenOffsetForLeaderEpoch)},
+		{kmsg.DeleteRecords, 0, 2, clients, listing, mayWait((*API).deleteRecords), screened(screenDeleteRecords)},
+		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID), allOrNothing(checkInitProducerID, refuseInitProducerID)},
 
-		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello},
-		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft},
-		{quorum.FollowKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumFollow},
-		{quorum.DecideKey, 0, 0, controllers, server.Policy{MaxBytes: 4 << 20}, (*API).quorumDecide},
+		{kmsg.FindCoordinator, 0, 6, clients, names, mayWait((*API).findCoordinator), screened(screenFindCoordinator)},
+		{kmsg.JoinGroup, 0, 9, clients, members, mayWait((*API).joinGroup), asMember(joinedGroup)},
+		{kmsg.SyncGroup, 0, 5, clients, members, mayWait((*API).syncGroup), asMember(syncedGroup)},
+		{kmsg.Heartbeat, 0, 4, clients, small, answer((*API).heartbeat), asMember(heartbeatGroup)},
+		{kmsg.LeaveGroup, 0, 5, clients, listing, answer((*API).leaveGroup), asMember(leftGroup)},
+		{kmsg.OffsetCommit, 0, 10, clients, members, answer((*API).offsetCommit), screened(screenOffsetCommit)},
+		{kmsg.OffsetFetch, 0, 10, clients, listing, answer((*API).offsetFetch), screened(screenOffsetFetch)},
+		{kmsg.OffsetDelete, 0, 0, clients, listing, answer((*API).offsetDelete), screened(screenOffsetDelete)},
+		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups), screened(screenListGroups)},
+		{kmsg.DescribeGroups, 0, 6, clients, names, answer((*API).describeGroups), screened(screenDescribeGroups)},
+		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups), screened(screenDeleteGroups)},
+
+		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello, nodesOnly},
+		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft, nodesOnly},
+		{quorum.FollowKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumFollow, nodesOnly},
+		{quorum.DecideKey, 0, 0, controllers, server.Policy{MaxBytes: 4 << 20}, (*API).quorumDecide, nodesOnly},
 	}
 }
 

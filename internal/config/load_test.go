@@ -221,7 +221,7 @@ func TestRefusals(t *testing.T) {
 		"listeners=PLAINTEXT://:1,SSL://:2\ncontroller.listener.names=SSL":                  "no TLS or SASL",
 
 		"security.inter.broker.protocol=SSL":                           "TLS or SASL",
-		"authorizer.class.name=a.StandardAuthorizer":                   "authorizers",
+		"authorizer.class.name=a.StandardAuthorizer":                   "cannot load Java classes",
 		"create.topic.policy.class.name=a.Policy":                      "plug-in",
 		"listener.name.a.plain.sasl.server.callback.handler.class=a.B": "plug-in",
 		"remote.log.storage.system.enable=true":                        "tiered storage",

@@ -17,7 +17,7 @@ import (
 var (
 	brokerTable = newTable(nodeSettings(), networkSettings(), logSettings(), retentionSettings(), compactionSettings(), tieredStorageSettings(),
 		quorumSettings(), replicationSettings(), groupSettings(), transactionSettings(),
-		shareGroupSettings(), streamsGroupSettings(), securitySettings(), quotaSettings())
+		shareGroupSettings(), streamsGroupSettings(), securitySettings(), authorizationSettings(), quotaSettings())
 	topicTable = newTable(topicSettings())
 )
 

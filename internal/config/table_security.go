@@ -9,9 +9,6 @@ const (
 
 func securitySettings() []*setting {
 	return slices.Concat(
-		unsupported("authorizers",
-			text("authorizer.class.name", ""),
-		),
 		unsupported("TLS or SASL",
 			text("security.inter.broker.protocol", "PLAINTEXT").oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
 		),

@@ -57,7 +57,7 @@ func TestStatusTellsTheTruth(t *testing.T) {
 	visible := func(n *Node) any {
 		fields := *n
 		fields.given, fields.defaults, fields.Warnings, fields.Notices = nil, nil, nil, nil
-		return []any{fields, n.ResolveTopic(Layers{})}
+		return []any{fields, n.ResolveTopic(Layers{}), n.Authorization()}
 	}
 	base := load(t, file)
 

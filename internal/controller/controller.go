@@ -121,6 +121,10 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = c.alterReassignments(d, r)
 	case *kmsg.AllocateProducerIDsRequest:
 		response = allocateProducerIDs(d, r)
+	case *kmsg.CreateACLsRequest:
+		response = c.createACLs(d, r)
+	case *kmsg.DeleteACLsRequest:
+		response = c.deleteACLs(d, r)
 	case *kmsg.CreateTopicsRequest:
 		response = c.createTopics(d, r)
 	case *kmsg.DeleteTopicsRequest:

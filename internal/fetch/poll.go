@@ -17,6 +17,10 @@ import (
 
 // Poll is one Fetch request under way.
 type Poll struct {
+	// Screen, if set before the poll is used, refuses the topics that the reader may not have.
+	// It is asked at every look, as a session outlasts a change of the ACLs.
+	Screen func(topic string, id kafka.UUID) error
+
 	session *session
 	// sessionID is 0 if the session ends with this request.
 	sessionID int32
@@ -192,6 +196,11 @@ func (p *Poll) read(c *cursor, room int, first bool) (result wire.FetchPartition
 func (p *Poll) look(c *cursor) (sighting, error) {
 	if p.isolation != kafka.ReadUncommitted && p.isolation != kafka.ReadCommitted {
 		return sighting{}, kafka.InvalidRequest
+	}
+	if p.Screen != nil {
+		if err := p.Screen(c.topic, c.topicID); err != nil {
+			return sighting{}, err
+		}
 	}
 	seen, err := c.look()
 	if err == nil && !seen.diverged && p.readsCommitted() {

@@ -46,7 +46,8 @@ type parts struct {
 	codecs    *record.Codecs
 	dirs      *logdir.Dirs
 	// api holds the voter and the broker's parts, as far as the node has those roles.
-	api api.Options
+	api     api.Options
+	handler *api.API
 }
 
 func (n *Node) start(ctx context.Context) error {
@@ -63,6 +64,9 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	if err := n.lockDirs(p); err != nil {
+		return err
+	}
+	if err := n.openAuthorization(p); err != nil {
 		return err
 	}
 	if n.Config.IsController {
@@ -87,6 +91,7 @@ func (n *Node) start(ctx context.Context) error {
 	if n.Config.IsBroker {
 		n.startCleaner(p)
 	}
+	p.handler.TrustACLs()
 	n.serve(front, false)
 	n.ready.Store(true)
 	n.Log.Info("ready", zap.Duration("after", time.Since(began).Round(100*time.Microsecond)))
@@ -292,7 +297,8 @@ func (n *Node) leave(p *parts) {
 
 func (n *Node) newServer(p *parts) *server.Server {
 	p.api.HostFor = n.newHostChooser().hostFor
-	var handler server.Handler = api.New(p.api)
+	p.handler = api.New(p.api)
+	var handler server.Handler = p.handler
 	if n.Intercept != nil {
 		handler = n.Intercept(handler)
 	}

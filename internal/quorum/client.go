@@ -55,7 +55,7 @@ func (c *Client) greet(ctx context.Context, greeting hello) (status Status, err 
 // Request is Quorum.Request over the network.
 func (c *Client) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error) {
 	c.sequence++
-	wrapped := decideRequest{c.quorumID, c.sequence, request.Key(), request.GetVersion(), request.AppendTo(nil)}
+	wrapped := decideRequest{c.quorumID, c.sequence, request.Key(), request.GetVersion(), request.AppendTo(nil), originOf(ctx)}
 	var decided decideResponse
 	if err := c.exchange(ctx, DecideKey, &wrapped, &decided); err != nil {
 		return nil, 0, err

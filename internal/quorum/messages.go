@@ -179,6 +179,7 @@ type decideRequest struct {
 	sequence     uint64
 	key, version int16
 	body         []byte
+	origin       Origin
 }
 
 func (r *decideRequest) fields(c *codec) {
@@ -187,6 +188,10 @@ func (r *decideRequest) fields(c *codec) {
 	number(c, &r.key)
 	number(c, &r.version)
 	blob(c, &r.body)
+	if !c.reading || len(c.data) > 0 { // the first release ends here
+		text(c, &r.origin.Principal)
+		text(c, &r.origin.Host)
+	}
 }
 
 type decideResponse struct {

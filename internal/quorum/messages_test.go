@@ -23,7 +23,7 @@ func sampleMessages() []message {
 		&raftBatch{id, [][]byte{data, data}},
 		&followRequest{id, 1 << 40},
 		&followResponse{kafka.NotController, metadata.Update{Snapshot: &metadata.Entry{Index: 1, Data: data}, Entries: []metadata.Entry{{Index: 2, Data: data}}}},
-		&decideRequest{id, 5, 19, 7, data},
+		&decideRequest{id, 5, 19, 7, data, Origin{"User:orders", "10.0.0.1"}},
 		&decideResponse{ErrUndecided, 6, data},
 	}
 }

@@ -132,8 +132,8 @@ func (c *Caller) Follow(body []byte) (Reply, error) {
 	}, nil
 }
 
-// Decide serves Client.Request.
-func (c *Caller) Decide(body []byte) (Reply, error) {
+// Decide serves Client.Request, as far as screen lets it.
+func (c *Caller) Decide(body []byte, screen Screen) (Reply, error) {
 	var wrapped decideRequest
 	if err := decode(body, &wrapped); err != nil {
 		return nil, err
@@ -153,7 +153,11 @@ func (c *Caller) Decide(body []byte) (Reply, error) {
 			ctx, cancel = context.WithTimeout(ctx, c.q.Config.BrokerSessionTimeout/HeartbeatsPerSession)
 			defer cancel()
 		}
-		response, index, err := c.q.submit(call{ctx: ctx, request: request, caller: c, sequence: wrapped.sequence})
+		var index uint64
+		response, err := screen(wrapped.origin, request, func() (response kmsg.Response, err error) {
+			response, index, err = c.q.submit(call{ctx: ctx, request: request, caller: c, sequence: wrapped.sequence})
+			return response, err
+		})
 		if err != nil {
 			return pack(DecideKey, &decideResponse{err: err})
 		}
@@ -168,7 +172,7 @@ func (r *decideRequest) unwrap() (kmsg.Request, error) {
 		request = new(wire.ReportLogsRequest)
 	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.UnregisterBroker, kmsg.AlterPartition, kmsg.AllocateProducerIDs,
 		kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.DescribeQuorum,
-		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterClientQuotas, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
+		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterClientQuotas, kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
 		request = kmsg.RequestForKey(r.key)
 	default: // not worth the memory that decoding takes
 	}

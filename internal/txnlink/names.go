@@ -1,0 +1,4 @@
+package txnlink
+
+// MarkerClient is the client id under which a coordinator sends its markers.
+const MarkerClient = "tidemark-txn-markers"
