@@ -14,7 +14,7 @@ var rows = [][]string{
 	{"kafka", "vfs", "memnet"},
 	{"record", "wire", "config"},
 	{"metadata", "producer", "isr"},
-	{"acl", "audit", "commitlog", "raftlog", "controller", "group", "peer", "quota", "server"},
+	{"acl", "audit", "commitlog", "raftlog", "controller", "group", "txn", "peer", "quota", "server"},
 	{"adopt", "logdir", "cleaner", "quorum"},
 	{"partition", "membership", "inspect"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},

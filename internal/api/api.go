@@ -33,14 +33,16 @@ import (
 // Options names the parts of a node that requests reach. A node that is no
 // controller has no Voter, and one that is no broker has nothing else.
 type Options struct {
-	Config      *config.Node
-	Voter       *quorum.Quorum
-	Broker      *broker.Broker
-	Partitions  *partition.Manager
-	Fetches     *fetch.Service
-	Groups      *coordinator.Groups
-	Member      *membership.Member
-	ProducerIDs *txnlink.ProducerIDs
+	Config       *config.Node
+	Voter        *quorum.Quorum
+	Broker       *broker.Broker
+	Partitions   *partition.Manager
+	Fetches      *fetch.Service
+	Groups       *coordinator.Groups
+	Member       *membership.Member
+	ProducerIDs  *txnlink.ProducerIDs
+	Transactions *coordinator.Transactions
+	TxnLink      *txnlink.Link
 	// HostFor, if set, may give a host that a client is to use for all of so
 	// many brokers. With "" the client gets those that they registered.
 	HostFor func(client *server.Client, brokers int) string

@@ -59,15 +59,27 @@ func (a *API) autoCreate(ctx context.Context, c call, names []string) {
 func (a *API) automaticTopic(name string) (topic kmsg.CreateTopicsRequestTopic, ok bool) {
 	topic = kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic = name
-	if name != kafka.OffsetsTopic {
+	switch name {
+	case kafka.OffsetsTopic:
+		topic.NumPartitions, topic.ReplicationFactor = a.Config.OffsetsTopicPartitions, a.Config.OffsetsTopicReplicationFactor
+		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "cleanup.policy", Value: new("compact")},
+			{Name: "compression.type", Value: new("producer")},
+			{Name: "segment.bytes", Value: new(strconv.Itoa(a.Config.OffsetsTopicSegmentBytes))},
+		}
+	case kafka.TransactionStateTopic:
+		settings := a.Config.Transactions
+		topic.NumPartitions, topic.ReplicationFactor = settings.TopicPartitions, settings.TopicReplicationFactor
+		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "cleanup.policy", Value: new("compact")},
+			{Name: "compression.type", Value: new("uncompressed")},
+			{Name: "min.insync.replicas", Value: new(strconv.Itoa(settings.TopicMinISR))},
+			{Name: "segment.bytes", Value: new(strconv.Itoa(settings.TopicSegmentBytes))},
+			{Name: "unclean.leader.election.enable", Value: new("false")},
+		}
+	default:
 		topic.NumPartitions, topic.ReplicationFactor = a.Config.NumPartitions, a.Config.DefaultReplicationFactor
 		return topic, !kafka.IsInternalTopic(name)
-	}
-	topic.NumPartitions, topic.ReplicationFactor = a.Config.OffsetsTopicPartitions, a.Config.OffsetsTopicReplicationFactor
-	topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{
-		{Name: "cleanup.policy", Value: new("compact")},
-		{Name: "compression.type", Value: new("producer")},
-		{Name: "segment.bytes", Value: new(strconv.Itoa(a.Config.OffsetsTopicSegmentBytes))},
 	}
 	return topic, true
 }

@@ -16,18 +16,19 @@ const (
 )
 
 func (a *API) findCoordinator(c call, request *kmsg.FindCoordinatorRequest) (kmsg.Response, deferred) {
-	if request.CoordinatorType != groupKey || a.Broker.Image().Topic(kafka.OffsetsTopic) != nil {
+	topic, unserved := a.coordinatorTopic(request.CoordinatorType)
+	if unserved != nil || a.Broker.Image().Topic(topic) != nil {
 		return a.listCoordinators(c, request), nil
 	}
 	return nil, func(ctx context.Context) kmsg.Response {
-		a.autoCreate(ctx, c, []string{kafka.OffsetsTopic})
+		a.autoCreate(ctx, c, []string{topic})
 		return a.listCoordinators(c, request)
 	}
 }
 
 func (a *API) listCoordinators(c call, request *kmsg.FindCoordinatorRequest) kmsg.Response {
 	cluster := a.clusterFor(c)
-	unserved := checkKeyType(request.CoordinatorType)
+	topic, unserved := a.coordinatorTopic(request.CoordinatorType)
 	if unserved != nil {
 		a.logRefusal(c, "refused FindCoordinator", unserved)
 	}
@@ -35,7 +36,7 @@ func (a *API) listCoordinators(c call, request *kmsg.FindCoordinatorRequest) kms
 		if unserved != nil {
 			return address{id: kafka.NoNode, port: -1}, unserved
 		}
-		return cluster.groupCoordinator(key)
+		return cluster.coordinator(topic, key)
 	}
 
 	response := kmsg.NewPtrFindCoordinatorResponse()
@@ -55,24 +56,24 @@ func (a *API) listCoordinators(c call, request *kmsg.FindCoordinatorRequest) kms
 	return response
 }
 
-// checkKeyType refuses coordinators that we lack with a code that clients
-// report. They would retry CoordinatorNotAvailable until they timed out.
-func checkKeyType(keyType int8) error {
+// coordinatorTopic gives the topic whose leaders coordinate a kind of key. It refuses
+// with a code that clients report: they would retry CoordinatorNotAvailable until they timed out.
+func (a *API) coordinatorTopic(keyType int8) (string, error) {
 	switch keyType {
 	case groupKey:
-		return nil
+		return kafka.OffsetsTopic, nil
 	case transactionKey:
-		return kafka.UnsupportedVersion.Errorf("This broker does not support transactions.")
+		return kafka.TransactionStateTopic, a.checkBrokersKnowTransactions()
 	case shareKey:
-		return kafka.UnsupportedVersion.Errorf("This broker does not support share groups.")
+		return "", kafka.UnsupportedVersion.Errorf("This broker does not support share groups.")
 	}
-	return kafka.InvalidRequest.Errorf("Key type %d is unknown.", keyType)
+	return "", kafka.InvalidRequest.Errorf("Key type %d is unknown.", keyType)
 }
 
-func (v clusterView) groupCoordinator(group string) (address, error) {
-	if offsets := v.Topic(kafka.OffsetsTopic); offsets != nil {
-		index := kafka.CoordinatorPartition(group, len(offsets.Partitions))
-		if at, ok := v.live(offsets.Partitions[index].Leader); ok {
+func (v clusterView) coordinator(topicName, key string) (address, error) {
+	if topic := v.Topic(topicName); topic != nil {
+		index := kafka.CoordinatorPartition(key, len(topic.Partitions))
+		if at, ok := v.live(topic.Partitions[index].Leader); ok {
 			return at, nil
 		}
 	}

@@ -78,7 +78,13 @@ func routes() []route {
 		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets), screened(screenListOffsets)},
 		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch), screened(screenOffsetForLeaderEpoch)},
 		{kmsg.DeleteRecords, 0, 2, clients, listing, mayWait((*API).deleteRecords), screened(screenDeleteRecords)},
+
 		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID), allOrNothing(checkInitProducerID, refuseInitProducerID)},
+		{kmsg.AddPartitionsToTxn, 0, 5, clients, listing, answer((*API).addPartitionsToTxn), screened(screenAddPartitionsToTxn)},
+		{kmsg.AddOffsetsToTxn, 0, 4, clients, small, answer((*API).addOffsetsToTxn), allOrNothing(checkAddOffsetsToTxn, refuseWhole)},
+		{kmsg.EndTxn, 0, 5, clients, small, answer((*API).endTxn), allOrNothing(checkEndTxn, refuseWhole)},
+		{kmsg.DescribeTransactions, 0, 0, clients, names, answer((*API).describeTransactions), screened(screenDescribeTransactions)},
+		{kmsg.ListTransactions, 0, 2, clients, small, answer((*API).listTransactions), screened(screenListTransactions)},
 
 		{kmsg.FindCoordinator, 0, 6, clients, names, mayWait((*API).findCoordinator), screened(screenFindCoordinator)},
 		{kmsg.JoinGroup, 0, 9, clients, members, mayWait((*API).joinGroup), asMember(joinedGroup)},

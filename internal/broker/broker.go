@@ -25,6 +25,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/quota"
+	"github.com/tidemark-broker/tidemark/internal/txnlink"
 )
 
 // Controller takes a request to the active controller. After an error its outcome is unknown.
@@ -34,13 +35,15 @@ type Controller interface {
 
 // Options names the parts that a broker directs.
 type Options struct {
-	Config     *config.Node
-	Partitions *partition.Manager
-	Fetches    *fetch.Service
-	Groups     *coordinator.Groups
-	Controller Controller
-	Dial       peer.Dial
-	Log        *zap.Logger
+	Config       *config.Node
+	Partitions   *partition.Manager
+	Fetches      *fetch.Service
+	Groups       *coordinator.Groups
+	Transactions *coordinator.Transactions
+	TxnLink      *txnlink.Link
+	Controller   Controller
+	Dial         peer.Dial
+	Log          *zap.Logger
 	// Troubles is a rate-limited logger, for failures that repeat.
 	Troubles *zap.Logger
 	Metrics  prometheus.Registerer
@@ -57,15 +60,9 @@ type Broker struct {
 	workers             sync.WaitGroup
 	shrinks, expansions prometheus.Counter
 
-	// shards holds the offsets partitions that the group coordinator was given.
-	shards    map[int32]leadership
-	published atomic.Pointer[publication]
-}
+	groupShards, transactionShards shards
 
-// leadership is one spell as a partition's leader.
-type leadership struct {
-	partition *partition.Partition
-	epoch     int32
+	published atomic.Pointer[publication]
 }
 
 type publication struct {
@@ -89,7 +86,9 @@ func New(options Options) *Broker {
 		leaderless: leaderless{copies: map[*partition.Partition]partition.Copy{}, added: make(chan struct{}, 1)},
 		shrinks:    changes.WithLabelValues("shrink"),
 		expansions: changes.WithLabelValues("expand"),
-		shards:     map[int32]leadership{},
+
+		groupShards:       newShards(kafka.OffsetsTopic, options.Groups),
+		transactionShards: newShards(kafka.TransactionStateTopic, options.Transactions),
 	}
 	b.published.Store(&publication{image: metadata.Empty(), settings: options.Config, outdated: make(chan struct{})})
 	return b
@@ -128,7 +127,10 @@ func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 	b.fetchers.Spread(settings.ReplicaFetchers)
 	b.fetchers.Apply(image, brokerEpoch, changed)
 	b.leaderless.update(changed)
-	b.moveShards(image)
+	b.TxnLink.Apply(image, settings)
+	b.Transactions.ApplyImage(image)
+	b.transactionShards.move(image, b.Partitions)
+	b.groupShards.move(image, b.Partitions)
 	b.Groups.ApplyImage(before.image, image)
 	b.checkMinISR(before.image, image)
 	if b.stop == nil {
@@ -150,36 +152,8 @@ func (b *Broker) Close() {
 	}
 	b.workers.Wait()
 	b.fetchers.Close()
+	b.Transactions.Close()
+	b.TxnLink.Close()
 	b.Groups.Close()
 	b.Partitions.Close()
-}
-
-// moveShards makes the coordinator hold exactly the offsets partitions that
-// this broker leads, each loaded in its current epoch.
-func (b *Broker) moveShards(image *metadata.Image) {
-	for index, held := range b.shards {
-		if current, leading := b.leadershipOf(index); !leading || current != held {
-			b.Groups.Drop(index)
-			delete(b.shards, index)
-		}
-	}
-	offsets := image.Topic(kafka.OffsetsTopic)
-	if offsets == nil {
-		return
-	}
-	for index := range int32(len(offsets.Partitions)) {
-		if current, leading := b.leadershipOf(index); leading && current != b.shards[index] {
-			b.Groups.Load(index, current.partition, current.epoch)
-			b.shards[index] = current
-		}
-	}
-}
-
-func (b *Broker) leadershipOf(index int32) (leadership, bool) {
-	p, err := b.Partitions.ByName(kafka.OffsetsTopic, index)
-	if err != nil {
-		return leadership{}, false
-	}
-	epoch, leading := p.LeaderEpoch()
-	return leadership{partition: p, epoch: epoch}, leading
 }

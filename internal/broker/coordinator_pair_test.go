@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/partition/partitiontest"
 	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/txnlink"
 )
 
 const (
@@ -71,10 +72,13 @@ func newCoordinatorHost(t *testing.T, id int32) coordinatorHost {
 	host := partitiontest.NewAs(t, id)
 	host.Config.GroupInitialRebalanceDelay = 0
 	metrics, log := prometheus.NewRegistry(), zap.NewNop()
+	coordinating := coordinator.Options{Config: host.Config, Codecs: record.NewCodecs(), Log: log, Metrics: metrics}
+	link := txnlink.New(txnlink.Options{Config: host.Config, Troubles: log})
 	b := broker.New(broker.Options{
+		Transactions: coordinator.NewTransactions(coordinating, nil, link), TxnLink: link,
 		Config: host.Config, Partitions: host.Manager, Controller: absentController{}, Log: log, Troubles: log, Metrics: metrics,
 		Fetches: fetch.NewService(host.Manager, fetch.Options{}),
-		Groups:  coordinator.NewGroups(coordinator.Options{Config: host.Config, Codecs: record.NewCodecs(), Log: log, Metrics: metrics}),
+		Groups:  coordinator.NewGroups(coordinating),
 		Dial:    func(context.Context, string) (net.Conn, error) { return nil, errNoNetwork },
 	})
 	t.Cleanup(b.Close)

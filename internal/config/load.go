@@ -223,6 +223,7 @@ func (n *Node) readPlainFields() {
 	n.OffsetsRetention = time.Duration(min(n.number("offsets.retention.minutes"), math.MaxInt64/int64(time.Minute))) * time.Minute
 	n.OffsetsRetentionCheckInterval = n.duration("offsets.retention.check.interval.ms")
 
+	n.Transactions = n.readTransactions()
 	n.OffsetsTopicPartitions = int32(n.number("offsets.topic.num.partitions"))
 	n.OffsetsTopicReplicationFactor = int16(n.number("offsets.topic.replication.factor"))
 	n.OffsetsTopicSegmentBytes = int(n.number("offsets.topic.segment.bytes"))

@@ -108,7 +108,7 @@ func TestKafkasStockSettings(t *testing.T) {
 	if len(n.Notices) != 2 {
 		t.Fatalf("notices: %q", n.Notices)
 	}
-	wantParts(t, n.Notices[0], "not built", "transaction.state.log.min.isr")
+	wantParts(t, n.Notices[0], "not built", "share.coordinator.state.topic.min.isr")
 	wantParts(t, n.Notices[1], "without effect", "num.io.threads")
 }
 

@@ -76,7 +76,9 @@ type Node struct {
 	HighWatermarkCheckpointInterval time.Duration // replica.high.watermark.checkpoint.interval.ms
 
 	Cleaner Cleaner // log.cleaner.*
-	Limits  Limits
+
+	Transactions Transactions // transaction.*
+	Limits       Limits
 
 	RetentionCheckInterval          time.Duration // log.retention.check.interval.ms
 	ProducerExpiration              time.Duration // producer.id.expiration.ms

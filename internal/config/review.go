@@ -42,6 +42,9 @@ func (n *Node) review() {
 	if n.IsSole() && n.OffsetsTopicReplicationFactor > 1 {
 		n.warn("%s needs more brokers than this one, so consumer groups will not work; set it to 1", n.cite("offsets.topic.replication.factor"))
 	}
+	if n.IsSole() && n.Transactions.TopicReplicationFactor > 1 {
+		n.warn("%s needs more brokers than this one, so transactions will not work; set it to 1", n.cite("transaction.state.log.replication.factor"))
+	}
 	if n.IsSole() && n.DefaultReplicationFactor > 1 {
 		n.warn("%s needs more brokers than this one, so topics that rely on it cannot be created; set it to 1", n.cite("default.replication.factor"))
 	}

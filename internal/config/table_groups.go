@@ -59,28 +59,6 @@ func groupSettings() []*setting {
 	)
 }
 
-func transactionSettings() []*setting {
-	return slices.Concat(
-		noEffect(
-			integer("transaction.state.log.load.buffer.size", "5242880").atLeast(1),
-		),
-		notBuilt("transactions",
-			short("transaction.state.log.replication.factor", "1").inKafka("3").atLeast(1),
-			integer("transaction.state.log.min.isr", "1").inKafka("2").atLeast(1),
-			integer("add.partitions.to.txn.retry.backoff.max.ms", "100").atLeast(0),
-			integer("add.partitions.to.txn.retry.backoff.ms", "20").atLeast(1),
-			integer("transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000").atLeast(1),
-			integer("transaction.max.timeout.ms", "900000").atLeast(1),
-			boolean("transaction.partition.verification.enable", "true").dynamic(),
-			integer("transaction.remove.expired.transaction.cleanup.interval.ms", "3600000").atLeast(1),
-			integer("transaction.state.log.num.partitions", "50").atLeast(1),
-			integer("transaction.state.log.segment.bytes", "104857600").atLeast(1),
-			boolean("transaction.two.phase.commit.enable", "false"),
-			integer("transactional.id.expiration.ms", "604800000").atLeast(1),
-		),
-	)
-}
-
 func shareGroupSettings() []*setting {
 	return slices.Concat(
 		unsupported("Java plug-in classes",

@@ -204,7 +204,8 @@ func clusterField(p *parts) zap.Field {
 // buildBroker makes the broker's parts, which rest until it has joined.
 func (n *Node) buildBroker(p *parts) {
 	partitions := partition.NewManager(n.Config, p.dirs, p.codecs, n.Log)
-	groups := coordinator.NewGroups(coordinator.Options{Config: n.Config, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics})
+	coordinating := coordinator.Options{Config: n.Config, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics}
+	groups := coordinator.NewGroups(coordinating)
 	member := membership.New(membership.Options{
 		Config:        n.Config,
 		Voter:         p.api.Voter,
@@ -222,8 +223,12 @@ func (n *Node) buildBroker(p *parts) {
 	fetches := fetch.NewService(partitions, fetch.Options{
 		MaxBytes: n.Config.FetchMaxBytes, Slots: n.Config.FetchSessionSlots, NearestRack: n.Config.ReadFromNearestRack,
 	})
+	p.api.ProducerIDs = txnlink.NewProducerIDs(member)
+	p.api.TxnLink = txnlink.New(txnlink.Options{Config: n.Config, Dial: n.Dial, Troubles: p.refusals})
+	p.api.Transactions = coordinator.NewTransactions(coordinating, p.api.ProducerIDs, p.api.TxnLink)
 	applier := broker.New(broker.Options{
 		Config: n.Config, Partitions: partitions, Fetches: fetches, Groups: groups, Controller: member,
+		Transactions: p.api.Transactions, TxnLink: p.api.TxnLink,
 		Dial: n.Dial, Log: n.Log, Troubles: p.refusals, Metrics: n.Metrics,
 	})
 	n.onStop(func() error {
@@ -232,7 +237,7 @@ func (n *Node) buildBroker(p *parts) {
 		return err
 	})
 	p.api.Broker, p.api.Partitions, p.api.Fetches, p.api.Groups = applier, partitions, fetches, groups
-	p.api.Member, p.api.ProducerIDs = member, txnlink.NewProducerIDs(member)
+	p.api.Member = member
 }
 
 // join returns once the node has its place in the cluster and, as a broker, its roles.
@@ -298,6 +303,9 @@ func (n *Node) leave(p *parts) {
 func (n *Node) newServer(p *parts) *server.Server {
 	p.api.HostFor = n.newHostChooser().hostFor
 	p.handler = api.New(p.api)
+	if n.Config.IsBroker {
+		p.api.TxnLink.Attach(txnlink.Local{Claim: p.api.Transactions.Claim})
+	}
 	var handler server.Handler = p.handler
 	if n.Intercept != nil {
 		handler = n.Intercept(handler)

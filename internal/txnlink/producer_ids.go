@@ -1,6 +1,3 @@
-// Package txnlink gets from other nodes what a broker needs to serve
-// producers: blocks of producer ids, from the controller. No id is ever given
-// out twice in one cluster, whatever crashes.
 package txnlink
 
 import (
