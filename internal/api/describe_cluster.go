@@ -14,9 +14,12 @@ const (
 
 func (a *API) describeCluster(c call, request *kmsg.DescribeClusterRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeClusterResponse()
-	if err := checkEndpointType(request.EndpointType); err != nil {
+	if err := checkEndpointType(request.EndpointType, a.onControllerListener(c)); err != nil {
 		response.ErrorCode, response.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)
 		return response
+	}
+	if request.EndpointType == controllerEndpoints {
+		return a.describeControllers(request)
 	}
 	cluster := a.clusterFor(c)
 	response.ClusterID = cluster.ClusterID()
@@ -32,12 +35,29 @@ func (a *API) describeCluster(c call, request *kmsg.DescribeClusterRequest) kmsg
 	return response
 }
 
-func checkEndpointType(endpointType int8) error {
-	switch endpointType {
-	case brokerEndpoints:
-		return nil
-	case controllerEndpoints:
-		return kafka.MismatchedEndpointType.Errorf("The request asks for controllers, but this listener is a broker's.")
+func (a *API) describeControllers(request *kmsg.DescribeClusterRequest) kmsg.Response {
+	response := kmsg.NewPtrDescribeClusterResponse()
+	response.EndpointType, response.ClusterID = controllerEndpoints, a.clusterID()
+	response.ClusterAuthorizedOperations = operationsIf(request.IncludeClusterAuthorizedOperations, clusterOperations)
+	voters, leader := a.Voter.Controllers()
+	for _, voter := range voters {
+		host, port := voter.HostPort()
+		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID, Host: host, Port: int32(port)})
+		if voter.ID == leader { // a client throws on a leader that is not listed
+			response.ControllerID = leader
+		}
 	}
-	return kafka.UnsupportedEndpointType.Errorf("Endpoint type %d is unknown.", endpointType)
+	return response
+}
+
+func checkEndpointType(endpointType int8, onController bool) error {
+	switch {
+	case endpointType != brokerEndpoints && endpointType != controllerEndpoints:
+		return kafka.UnsupportedEndpointType.Errorf("Endpoint type %d is unknown.", endpointType)
+	case endpointType == controllerEndpoints && !onController:
+		return kafka.MismatchedEndpointType.Errorf("The request asks for controllers, but this listener is a broker's.")
+	case endpointType == brokerEndpoints && onController:
+		return kafka.MismatchedEndpointType.Errorf("The request asks for brokers, but this listener is a controller's.")
+	}
+	return nil
 }

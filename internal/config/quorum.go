@@ -35,6 +35,12 @@ func (v Voter) String() string {
 	return strings.TrimSuffix(strconv.Itoa(int(v.ID))+"@"+v.Address, "@")
 }
 
+// HostPort splits the address.
+func (v Voter) HostPort() (host string, port int) {
+	host, port, _ = parseAddress(v.Address)
+	return host, port
+}
+
 // IsSole reports whether the node is a whole cluster: a broker and the only controller.
 func (n *Node) IsSole() bool { return n.IsBroker && n.IsController && len(n.Voters) <= 1 }
 
@@ -45,6 +51,9 @@ func (n *Node) VotersKey() string {
 	}
 	return votersKey
 }
+
+// UsesBootstrapServers reports whether Voters is only where to look for the controllers.
+func (n *Node) UsesBootstrapServers() bool { return n.VotersKey() == bootstrapKey }
 
 // readQuorum settles the node's roles and who its controllers are.
 func (n *Node) readQuorum() error {
@@ -127,25 +136,53 @@ func (n *Node) checkRoleListeners() error {
 	return nil
 }
 
-// checkLoneServer warns of a controller whose one bootstrap server may be another
-// node. Only a name lookup could prove that.
-func (n *Node) checkLoneServer() error {
-	if n.IsController && len(n.Voters) == 1 && n.VotersKey() == bootstrapKey {
-		if host, port, _ := parseAddress(n.Voters[0].Address); !n.isOwnHost(host) || !n.mayBeOwnPort(port) {
-			n.warn("%s is taken to mean this node, which forms a cluster of its own; to join others, list every controller", n.cite(bootstrapKey))
+// MayJoinLoneServer reports whether a controller's one bootstrap server may be
+// another node. Only asking who is there can tell.
+func (n *Node) MayJoinLoneServer() bool {
+	if !n.IsController || len(n.Voters) != 1 || !n.UsesBootstrapServers() || len(n.ControllerListeners) == 0 {
+		return false
+	}
+	host, port, _ := parseAddress(n.Voters[0].Address)
+	return port != 0 && (!n.isOwnHost(host) || !n.mayBeOwnPort(port))
+}
+
+// AdvertisedController gives the controller listener as other nodes reach it,
+// if there is one. The host is empty if no setting names it.
+func (n *Node) AdvertisedController() (Listener, bool) {
+	if len(n.ControllerListeners) == 0 {
+		return Listener{}, false
+	}
+	own := n.ControllerListeners[0]
+	advertised, _ := n.parseListeners("advertised.listeners") // a malformed list names nothing
+	if i := indexOfListener(advertised, own.Name); i >= 0 && !advertised[i].isWildcard() {
+		return advertised[i], true
+	}
+	if own.isWildcard() {
+		if own.Host = ""; len(n.Voters) == 1 && !n.MayJoinLoneServer() {
+			own.Host, _, _ = parseAddress(n.Voters[0].Address)
 		}
 	}
-	return nil
+	return own, true
 }
 
 func (n *Node) mayBeOwnPort(port int) bool {
-	return len(n.ControllerListeners) == 0 ||
-		slices.ContainsFunc(n.ControllerListeners, func(l Listener) bool { return l.Port == port || l.Port == 0 })
+	return slices.ContainsFunc(n.ControllerListeners, func(l Listener) bool { return l.Port == port || l.Port == 0 })
 }
 
 func (n *Node) isOwnHost(host string) bool {
 	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback() ||
-		slices.ContainsFunc(slices.Concat(n.Listeners, n.ControllerListeners, n.Advertised),
+	advertised, _ := n.parseListeners("advertised.listeners") // a malformed list names nothing
+	return host == "" || host == "localhost" || err == nil && ip.IsLoopback() ||
+		slices.ContainsFunc(slices.Concat(n.Listeners, n.ControllerListeners, advertised),
 			func(l Listener) bool { return strings.EqualFold(l.Host, host) })
+}
+
+// checkLoneServer warns of a node that may be meant to join another, which could not reach it.
+func (n *Node) checkLoneServer() error {
+	if n.IsController && len(n.Voters) == 1 && n.UsesBootstrapServers() && len(n.ControllerListeners) == 0 {
+		if host, _ := n.Voters[0].HostPort(); !n.isOwnHost(host) {
+			n.warn("%s is taken to mean this node, which forms a cluster of its own; to join others, give it a controller listener", n.cite(bootstrapKey))
+		}
+	}
+	return nil
 }

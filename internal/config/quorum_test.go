@@ -49,11 +49,10 @@ func TestControllerTimes(t *testing.T) {
 	wantEqual(t, "election timeout", n.ElectionTimeout, 400*time.Millisecond)
 }
 
-func TestALoneBootstrapServerOnAnotherPortIsWarnedOf(t *testing.T) {
-	const file = "log.dirs=d\nlisteners=PLAINTEXT://:9292,CONTROLLER://:9293\ncontroller.listener.names=CONTROLLER\n"
-	for port, want := range map[string]int{"9193": 1, "9293": 0} {
-		if warnings := load(t, file+"controller.quorum.bootstrap.servers=localhost:"+port).Warnings; len(warnings) != want {
-			t.Errorf("port %s gives %q, want %d warnings", port, warnings, want)
-		}
+func TestALoneBootstrapServerMayBeAnotherNode(t *testing.T) {
+	const file = "log.dirs=d\nlisteners=PLAINTEXT://:9292,CONTROLLER://:9293\ncontroller.listener.names=CONTROLLER\n" +
+		"advertised.listeners=PLAINTEXT://own:9292\ncontroller.quorum.bootstrap.servers="
+	for server, want := range map[string]bool{"localhost:9193": true, "other:9293": true, "localhost:9293": false, "own:9293": false} {
+		wantEqual(t, server, load(t, file+server).MayJoinLoneServer(), want)
 	}
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
@@ -20,6 +21,21 @@ const (
 func (c *Controller) SetQuorum(quorum metadata.Quorum) (*metadata.Entry, error) {
 	d := newDraft(c.working)
 	d.add(&quorum)
+	return c.adopt(d)
+}
+
+// ChangeVoters is SetQuorum for a voter that is added or removed. It records
+// the addresses of those that remain, or returns a refusal for the client.
+func (c *Controller) ChangeVoters(quorum metadata.Quorum, addresses map[int32]string) (*metadata.Entry, error) {
+	d := newDraft(c.working)
+	var records []metadata.Record
+	for _, voter := range slices.Concat(d.image.Quorum().Voters, quorum.Voters) {
+		records = append(records, &metadata.SetVoterAddress{NodeID: voter.NodeID, Address: addresses[voter.NodeID]})
+	}
+	d.add(&quorum) // first, so that a voter which leaves need not read the rest
+	if err := c.write(d, records...); err != nil {
+		return nil, err
+	}
 	return c.adopt(d)
 }
 

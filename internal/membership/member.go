@@ -63,6 +63,8 @@ type Member struct {
 	applied atomic.Pointer[progress]
 
 	route atomic.Pointer[route]
+	// recorded holds the voters' addresses in the latest image.
+	recorded atomic.Pointer[[]config.Voter]
 	// doubt asks for a search for the active controller.
 	doubt chan struct{}
 	// awaited says, during a long search, what is amiss with each controller.
@@ -102,6 +104,7 @@ func New(options Options) *Member {
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.epoch.Store(kafka.NoEpoch)
+	m.recorded.Store(new([]config.Voter))
 	m.applied.Store(&progress{replaced: make(chan struct{})})
 	return m
 }
@@ -228,6 +231,7 @@ func (m *Member) follow(apply func(*metadata.Image, int64) error) error {
 		if image, err = image.Advance(update); err != nil {
 			return err
 		}
+		m.recorded.Store(new(quorum.RecordedAddresses(image)))
 		if int64(image.Index()) < m.Epoch() {
 			continue // it still shows this broker's predecessor
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +25,9 @@ const (
 	lastSearchPause  = 100 * time.Millisecond
 )
 
+// maxAsked bounds a search. Nodes that are behind also name former voters.
+const maxAsked = 4 * quorum.MaxVoters
+
 // pinName is the file in which a node that is no voter keeps its quorum's id.
 const pinName = "quorum.id"
 
@@ -38,7 +42,11 @@ func (m *Member) Join(ctx context.Context) (clusterID string, err error) {
 		if err != nil {
 			return "", err
 		}
-		m.quorum = voter.Known()
+		if m.quorum = voter.Known(); voter.IsObserver() {
+			if err := m.pin(m.quorum.ID); err != nil {
+				return "", err
+			}
+		}
 		m.setRoute(leader)
 		m.workers.Go(m.trackVoter)
 		return m.quorum.ClusterID, nil
@@ -134,10 +142,17 @@ func (m *Member) search(ctx context.Context, check func(*quorum.Status) error) (
 	defer m.awaited.Store(nil)
 
 	findings, troubles := make(chan finding), map[config.Voter]error{}
-	for _, voter := range m.options.Config.Voters {
-		troubles[voter] = errors.New("no answer yet")
-		askers.Go(func() { m.keepAsking(ctx, voter, findings) })
+	var asked []config.Voter
+	ask := func(voters []config.Voter, quorumID kafka.UUID) {
+		for _, voter := range voters {
+			if len(asked) < maxAsked && !slices.ContainsFunc(asked, func(v config.Voter) bool { return v.Address == voter.Address }) {
+				asked, troubles[voter] = append(asked, voter), errors.New("no answer yet")
+				askers.Go(func() { m.keepAsking(ctx, voter, quorumID, findings) })
+			}
+		}
 	}
+	ask(m.options.Config.Voters, kafka.UUID{})
+	ask(*m.recorded.Load(), m.quorum.ID)
 	complain := time.NewTimer(quorum.FirstComplaint)
 	defer complain.Stop()
 	for {
@@ -150,9 +165,10 @@ func (m *Member) search(ctx context.Context, check func(*quorum.Status) error) (
 				return f, nil
 			}
 			troubles[f.at] = f.err
+			ask(f.Referrals(m.options.Config), f.Quorum.ID)
 		case <-complain.C:
 			var awaited []string
-			for _, voter := range m.options.Config.Voters {
+			for _, voter := range asked {
 				awaited = append(awaited, fmt.Sprintf("%s (%v)", voter, troubles[voter]))
 			}
 			m.awaited.Store(new(strings.Join(awaited, ", ")))
@@ -164,7 +180,9 @@ func (m *Member) search(ctx context.Context, check func(*quorum.Status) error) (
 	}
 }
 
-func (m *Member) keepAsking(ctx context.Context, voter config.Voter, findings chan<- finding) {
+// keepAsking believes only a node of the given quorum, unless that is zero. An
+// address that another node named may lead elsewhere from here.
+func (m *Member) keepAsking(ctx context.Context, voter config.Voter, quorumID kafka.UUID, findings chan<- finding) {
 	client := quorum.NewClient(m.options.Dial, voter.Address, m.options.Config.ID, "search", kafka.UUID{})
 	defer client.Close()
 	for pause := firstSearchPause; ; pause = min(2*pause, lastSearchPause) {
@@ -173,6 +191,8 @@ func (m *Member) keepAsking(ctx context.Context, voter config.Voter, findings ch
 		f.Status, f.err = client.Status(attempt)
 		cancel()
 		switch {
+		case f.err == nil && !quorumID.IsZero() && f.Quorum.ID != quorumID:
+			f = finding{at: voter, err: errors.New("it is not in the quorum")}
 		case f.err != nil || f.Leading:
 		case f.Stranded:
 			f.err = errors.New("no majority of the controllers has kept its metadata")

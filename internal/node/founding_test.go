@@ -114,7 +114,6 @@ func TestFilesThatDisagreeAreRefused(t *testing.T) {
 		"a broker's voters":        {4, []string{brokerOnly, otherVoters}, []string{"3@n3:9093,7@n7:9093", "3@n3:9093;"}},
 		"a broker's cluster id":    {4, []string{brokerOnly, threeVoters, "tidemark.cluster.id=theirs"}, []string{`"ours"`, `"theirs"`}},
 		"a voter's id on a broker": {3, []string{brokerOnly, threeServers}, []string{"node.id is 3", "1,2,3"}},
-		"a fourth controller":      {4, []string{combined, threeServers}, []string{"node.id is 4", "1,2,3"}},
 		"swapped addresses": {
 			3, []string{combined, "controller.quorum.voters=2@n1:9093,1@n2:9093,3@n3:9093"}, []string{"controller.quorum.voters has", "node.id"},
 		},

@@ -150,6 +150,8 @@ func (n *Node) openVoter(ctx context.Context, p *parts) error {
 		Dir:           p.dirs.MetadataPath(),
 		Dial:          n.Dial,
 		Config:        n.Config,
+		Address:       n.controllerAddress(),
+		Directory:     p.dirs.MetadataDirID(),
 		ClusterID:     p.dirs.ClusterID(),
 		HasPartitions: p.dirs.HasPartitions(),
 		Inherited:     inherited,

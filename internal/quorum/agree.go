@@ -19,7 +19,7 @@ func SameLineage(a, b kafka.UUID) bool { return [lineageBytes]byte(a[:]) == [lin
 // configuredVoters spells out the sole voter that a node without the setting is.
 func configuredVoters(node *config.Node) []config.Voter {
 	switch {
-	case !node.IsController || len(node.Voters) > 1:
+	case !node.IsController || len(node.Voters) > 1 || node.MayJoinLoneServer():
 		return node.Voters
 	case len(node.Voters) == 1:
 		return []config.Voter{{ID: node.ID, Address: node.Voters[0].Address}}
@@ -56,17 +56,22 @@ func indexOfNode(quorum metadata.Quorum, nodeID int32) int {
 // Disagreement tells why a node, which expects clusterID unless that is empty,
 // cannot be in one cluster with the controller that answered at an address.
 func (s *Status) Disagreement(node *config.Node, clusterID string, at config.Voter) error {
+	return s.disagreement(node, clusterID, at, len(s.addresses) == 0 && !s.isObservedBy(node))
+}
+
+// disagreement compares the lists of controllers only while the settings are what defines the quorum.
+func (s *Status) disagreement(node *config.Node, clusterID string, at config.Voter, bySettings bool) error {
 	switch own := configuredVoters(node); {
 	case at.ID != kafka.NoNode && at.ID != s.NodeID:
 		return fmt.Errorf("%s has %s, but the node at that address has node.id %d; correct one of them", node.VotersKey(), at, s.NodeID)
-	case !sameVoters(own, s.Configured):
+	case bySettings && !sameVoters(own, s.Configured):
 		return fmt.Errorf("this node has %s=%s, but node %d at %s has the controllers %s; list the same ones, and all of them, on every node",
 			node.VotersKey(), spellVoters(own), s.NodeID, at.Address, spellVoters(s.Configured))
 	case clusterID != "" && s.Quorum.ClusterID != "" && clusterID != s.Quorum.ClusterID:
 		return fmt.Errorf("this node belongs to cluster %q, but node %d at %s to cluster %q; correct tidemark.cluster.id, log.dirs or %s",
 			clusterID, s.NodeID, at.Address, s.Quorum.ClusterID, node.VotersKey())
-	case s.hasQuorum() && node.IsController && indexOfNode(s.Quorum, node.ID) < 0:
-		return fmt.Errorf("node.id is %d, but the quorum's voters are %s, and no other can be added", node.ID, spellVoters(recordedVoters(s.Quorum)))
+	case bySettings && s.hasQuorum() && node.IsController && indexOfNode(s.Quorum, node.ID) < 0:
+		return fmt.Errorf("node.id is %d, but the quorum's voters are %s; to add this node, name them in controller.quorum.bootstrap.servers instead", node.ID, spellVoters(recordedVoters(s.Quorum)))
 	case !node.IsController && indexOfNode(s.Quorum, node.ID) >= 0:
 		return fmt.Errorf("node.id is %d, which is one of the controllers %s; give each node its own", node.ID, spellVoters(recordedVoters(s.Quorum)))
 	}
@@ -74,9 +79,12 @@ func (s *Status) Disagreement(node *config.Node, clusterID string, at config.Vot
 }
 
 // checkStored refuses a log that this node, as configured, must not drive.
-func (q *Quorum) checkStored(stored metadata.Quorum) error {
-	if own, recorded := configuredVoters(q.Config), recordedVoters(stored); !sameVoters(own, recorded) {
-		return fmt.Errorf("it belongs to a quorum with the voters %s, but this node has %s=%s; a quorum keeps the voters that it was founded with",
+func (q *Quorum) checkStored(image *metadata.Image) error {
+	stored := image.Quorum()
+	own, recorded := configuredVoters(q.Config), recordedVoters(stored)
+	mayGrow := q.Config.UsesBootstrapServers() && len(own) > len(recorded)
+	if image.VoterAddresses().Len() == 0 && !mayGrow && !sameVoters(own, recorded) {
+		return fmt.Errorf("it belongs to a quorum with the voters %s, but this node has %s=%s; list those, and change them with kafka-metadata-quorum",
 			spellVoters(recorded), q.Config.VotersKey(), spellVoters(own))
 	}
 	if q.ClusterID != "" && q.ClusterID != stored.ClusterID {
@@ -90,7 +98,7 @@ func (q *Quorum) checkStored(stored metadata.Quorum) error {
 // One that holds Raft state yields only to a copy of its own disk, so that a
 // newcomer cannot drive it off.
 func (q *Quorum) checkRivals(hasState bool) error {
-	for _, l := range q.links {
+	for _, l := range q.links() {
 		s := l.last.Load()
 		// One that was seen before this process began may have been its predecessor.
 		other, overlaps := s.rival, s.askedAt.Sub(q.began) > s.rival.age
@@ -105,10 +113,13 @@ func (q *Quorum) checkRivals(hasState bool) error {
 }
 
 // checkOtherQuorums refuses to wait for voters that have gone on without this one.
-func (q *Quorum) checkOtherQuorums(own metadata.Quorum) error {
-	for _, l := range q.links {
+func (q *Quorum) checkOtherQuorums(image *metadata.Image) error {
+	own := image.Quorum()
+	for _, l := range q.links() {
 		s := l.last.Load()
-		if s.err != nil || !s.Led || s.Quorum.ID == own.ID || !sameVoters(q.Config.Voters, s.Configured) {
+		// A voter that lost its disk and founded a cluster alone must not keep the others from starting.
+		related := SameLineage(own.ID, s.Quorum.ID) || image.VoterAddresses().Len() == 0 && sameVoters(q.Config.Voters, s.Configured)
+		if s.err != nil || !s.Led || !s.hasQuorum() || s.Quorum.ID == own.ID || !related {
 			continue
 		}
 		if err := s.Disagreement(q.Config, own.ClusterID, l.Voter); err != nil {

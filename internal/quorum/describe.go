@@ -1,9 +1,7 @@
 package quorum
 
 import (
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -48,7 +46,7 @@ func (d *driver) describeLog() kmsg.DescribeQuorumResponseTopicPartition {
 		if voter.NodeID == d.self.NodeID {
 			state = describeReplica(voter.NodeID, d.controller.Image().Index(), now, now)
 		}
-		if slices.Contains(d.members.GetVoters(), voter.RaftID) {
+		if state.ReplicaDirectoryID = d.directoryOf(voter); slices.Contains(d.members.GetVoters(), voter.RaftID) {
 			log.CurrentVoters = append(log.CurrentVoters, state)
 		} else {
 			log.Observers = append(log.Observers, state)
@@ -75,19 +73,12 @@ func describeReplica(nodeID int32, lastIndex uint64, heardAt, caughtUpAt time.Ti
 }
 
 func (d *driver) describeNodes() (nodes []kmsg.DescribeQuorumResponseNode) {
-	if len(d.Config.ControllerListeners) == 0 {
-		return nil
-	}
-	for i, voter := range configuredVoters(d.Config) {
-		if len(d.links) > 0 {
-			voter.ID = d.links[i].last.Load().NodeID
-		}
-		host, digits, _ := net.SplitHostPort(voter.Address) // a sole voter may have no address
-		if port, err := strconv.ParseUint(digits, 10, 16); err == nil && voter.ID != kafka.NoNode {
-			nodes = append(nodes, kmsg.DescribeQuorumResponseNode{NodeID: voter.ID, Listeners: []kmsg.DescribeQuorumResponseNodeListener{
-				{Name: d.Config.ControllerListeners[0].Name, Host: host, Port: uint16(port)},
-			}})
-		}
+	voters, _ := d.Controllers()
+	for _, voter := range voters {
+		host, port := voter.HostPort()
+		nodes = append(nodes, kmsg.DescribeQuorumResponseNode{NodeID: voter.ID, Listeners: []kmsg.DescribeQuorumResponseNodeListener{
+			{Name: d.listenerName(), Host: host, Port: uint16(port)},
+		}})
 	}
 	return nodes
 }

@@ -33,11 +33,13 @@ type driver struct {
 	store         store
 	watch         watch
 
-	image       *metadata.Image // committed
-	members     *pb.ConfState
-	appliedTerm uint64
-	joined      bool
-	announced   Leader
+	image            *metadata.Image // committed
+	members          *pb.ConfState
+	appliedTerm      uint64
+	joined           bool
+	observing        bool
+	announced        Leader
+	warnedOfSettings bool
 
 	// controller is nil unless this node leads in activeTerm.
 	controller *controller.Controller
@@ -46,6 +48,7 @@ type driver struct {
 	// reconfigured that of the last which changes Raft's members.
 	proposed, reconfigured uint64
 	held                   []heldAnswer // in order of index
+	change                 *voterChange
 
 	retiring bool
 	retired  chan struct{} // to be closed once a retiring node is not needed
@@ -59,7 +62,7 @@ func newDriver(q *Quorum) (*driver, error) {
 	state := q.feed.load()
 	d := &driver{
 		Quorum: q, electionTicks: ticksIn(q.Config.ElectionTimeout), image: state.image, members: state.members,
-		store: store{done: make(chan *job, 1)}, watch: newWatch(),
+		store: store{done: make(chan *job, 1)}, watch: newWatch(), observing: state.observing,
 	}
 	if d.appliedTerm, err = q.wal.Storage().Term(d.image.Index()); err != nil {
 		return nil, err
@@ -67,7 +70,7 @@ func newDriver(q *Quorum) (*driver, error) {
 	d.raft, err = raft.NewRawNode(&raft.Config{
 		ID: q.self.RaftID, Storage: q.wal.Storage(), Applied: d.image.Index(),
 		ElectionTick: d.electionTicks, HeartbeatTick: heartbeatTicks,
-		PreVote: true, CheckQuorum: true, DisableProposalForwarding: true,
+		PreVote: true, CheckQuorum: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 		// Heartbeats must flow while a sync takes its time.
 		AsyncStorageWrites: true,
 		MaxSizePerMsg:      batchBytes, MaxInflightMsgs: 64,
@@ -78,6 +81,7 @@ func newDriver(q *Quorum) (*driver, error) {
 
 // run returns nil when the quorum is closed, and otherwise why the node must stop.
 func (d *driver) run() (err error) {
+	d.followRoster()
 	if slices.Equal(d.members.GetVoters(), []uint64{d.self.RaftID}) {
 		err = d.raft.Campaign()
 	}
@@ -118,7 +122,7 @@ func (d *driver) run() (err error) {
 // stride lets a node that is alone in its cluster wake less often.
 func (d *driver) stride() int {
 	others := func(b *metadata.Broker) bool { return b.ID != d.self.NodeID }
-	if len(d.links) > 0 || slices.ContainsFunc(d.image.Brokers(), others) {
+	if len(d.links()) > 0 || slices.ContainsFunc(d.image.Brokers(), others) {
 		return 1
 	}
 	return max(1, min(maxStride, ticksIn(d.Config.BrokerSessionTimeout)/HeartbeatsPerSession))
@@ -126,6 +130,7 @@ func (d *driver) stride() int {
 
 func (d *driver) tick() error {
 	d.store.retryIn = max(d.store.retryIn-1, 0)
+	d.expireChange()
 	if err := d.tickWatch(); err != nil {
 		return err
 	}
@@ -259,7 +264,10 @@ func (d *driver) apply(committed []*pb.Entry) error {
 		if d.controller != nil { // the active controller speaks for the quorum
 			logChanges(d.Log, d.image, image)
 		}
-		d.image, d.appliedTerm = image, stored.GetTerm()
+		moved := d.image.VoterAddresses() != image.VoterAddresses()
+		if d.image, d.appliedTerm = image, stored.GetTerm(); moved {
+			d.followRoster()
+		}
 		d.feed.add(entry)
 	}
 	return nil
@@ -275,6 +283,7 @@ func (d *driver) install(snapshot *pb.Snapshot) error {
 	}
 	d.image, d.members, d.appliedTerm = image, meta.GetConfState(), meta.GetTerm()
 	d.feed.forget()
+	d.followRoster()
 	return nil
 }
 
@@ -288,14 +297,17 @@ func (d *driver) leader() Leader {
 		s := l.last.Load()
 		return Leader{NodeID: s.NodeID, Address: l.Address, Term: status.GetTerm(), Session: s.Session}
 	}
+	if d.observing {
+		return leaderAt(d.sightedLeader())
+	}
 	return Leader{}
 }
 
 // release publishes the committed image, and then the answers that rest on it.
 func (d *driver) release() {
-	now := standing{image: d.image, members: d.members, leader: d.leader(), leading: d.isLeader()}
+	now := standing{image: d.image, members: d.members, leader: d.leader(), leading: d.isLeader(), observing: d.observing}
 	if now.leader != (Leader{}) {
-		if now.leader != d.announced && len(d.links) > 0 {
+		if now.leader != d.announced && len(d.links()) > 0 {
 			d.Log.Info("the metadata quorum has a leader", zap.Int32("node", now.leader.NodeID), zap.Uint64("term", now.leader.Term))
 		}
 		d.announced = now.leader

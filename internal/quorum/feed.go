@@ -42,7 +42,14 @@ type standing struct {
 	leading      bool
 	// joined is set for good once the node has been a voter with an entry of its leader's term.
 	joined bool
+	// observing is set from when a leader is seen not to list the node, until it has a vote.
+	observing bool
+	// observed is the quorum of an observer that has no Raft state.
+	observed *metadata.Quorum
 }
+
+// isPlaced reports whether the node has found its quorum, with or without a vote.
+func (s *standing) isPlaced() bool { return s.joined || s.observing }
 
 // feedState never changes once published.
 type feedState struct {

@@ -31,7 +31,7 @@ func (q *Quorum) openLog() error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		q.self.RaftID = randomID()
-		if len(q.links) == 0 || q.HasPartitions {
+		if len(q.links()) == 0 || q.HasPartitions {
 			return nil // no founder will count on this id
 		}
 		if wal, err = raftlog.Create(q.Disk, q.Dir, q.identity(), nil); err != nil {
@@ -66,6 +66,8 @@ func (q *Quorum) awaitQuorum(ctx context.Context) error {
 		if err := q.seekQuorum(); err != nil {
 			return err
 		}
+		q.relink(q.referrals())
+		q.observeFromOutside()
 	}
 	return nil
 }
@@ -73,14 +75,26 @@ func (q *Quorum) awaitQuorum(ctx context.Context) error {
 // seekQuorum adopts the quorum that the other voters have, or founds one if
 // that falls to this node. It does nothing while it is too early for either.
 func (q *Quorum) seekQuorum() error {
+	for _, l := range q.links() {
+		if s := l.last.Load(); (q.IsObserver() || !l.listed) && s.err == nil && len(s.snapshot) > 0 && q.isOurs(s) {
+			return q.adopt(s)
+		}
+	}
+	if q.IsObserver() {
+		return nil
+	}
 	if err := q.checkRivals(false); err != nil {
 		return err
 	}
 	var others []*sighting
 	var objection error
-	exists, listed, everyone := false, len(q.links) == 0, true
-	for _, l := range q.links {
+	exists, listed, everyone := false, len(q.links()) == 0, true
+	for _, l := range q.links() {
 		s := l.last.Load()
+		if !l.listed {
+			exists = true // only a quorum refers a node to others
+			continue
+		}
 		if s.err != nil || s.process == q.self {
 			listed, everyone = listed || q.isSelf(l), everyone && q.isSelf(l)
 			continue
@@ -95,6 +109,8 @@ func (q *Quorum) seekQuorum() error {
 		others, objection, exists = append(others, s), cmp.Or(objection, err), exists || s.hasQuorum()
 	}
 	switch {
+	case q.Config.UsesBootstrapServers() && (!listed || !everyone):
+		return nil // the quorum may be elsewhere, or yet to be founded without this node
 	case everyone && !listed:
 		return fmt.Errorf("none of %s=%s leads to this node; list every controller there", q.Config.VotersKey(), spellVoters(q.Config.Voters))
 	case exists:

@@ -82,6 +82,9 @@ func (d *driver) resign() {
 }
 
 func (d *driver) failHeld() {
+	if change := d.change; change != nil {
+		d.held, d.change = append(d.held, heldAnswer{reply: change.reply, proposed: change.recorded}), nil
+	}
 	for _, h := range d.held {
 		if h.proposed {
 			h.reply <- answer{err: ErrUndecided}
@@ -109,7 +112,7 @@ func (d *driver) noteProposal(entry *metadata.Entry, err error) {
 }
 
 func (d *driver) isBacklogged() bool {
-	return len(d.held) >= maxHeldAnswers || len(d.store.queue) >= maxQueuedWrites
+	return len(d.held) >= maxHeldAnswers || len(d.store.queue) >= maxQueuedWrites || d.isRemoving()
 }
 
 // admittedCalls is nil while calls are better off waiting than refused, as in
@@ -125,15 +128,19 @@ func (d *driver) decide(c call) {
 	switch {
 	case c.ctx.Err() != nil: // nobody is waiting
 		return
-	case d.store.full && len(d.links) == 0:
+	case d.store.full && len(d.image.Quorum().Voters) == 1:
 		c.reply <- answer{err: kafka.StorageError.Errorf("The controller's disk is full.")}
 		return
 	case d.controller == nil || !d.mayDecide():
 		c.reply <- answer{err: kafka.NotController}
 		return
 	}
-	if request, ok := c.request.(*kmsg.DescribeQuorumRequest); ok {
+	switch request := c.request.(type) {
+	case *kmsg.DescribeQuorumRequest:
 		c.reply <- answer{response: d.describe(request)}
+		return
+	case *kmsg.AddRaftVoterRequest, *kmsg.RemoveRaftVoterRequest:
+		d.beginChange(c)
 		return
 	}
 	d.noteVoterLevels()
@@ -151,7 +158,7 @@ func (d *driver) noteVoterLevels() {
 	if d.image.Level() == metadata.MaxLevel {
 		return
 	}
-	for _, l := range d.links {
+	for _, l := range d.links() {
 		if s := l.last.Load(); s.maxLevel > 0 {
 			d.controller.NoteVoterLevel(s.NodeID, s.maxLevel)
 		}

@@ -23,7 +23,7 @@ const (
 	maxBatchMessages = 1024
 
 	// How long a probe rests: while either side has yet to join, after a
-	// failure, and when all is well.
+	// failure or on an observer, and when all is well.
 	eagerProbePause  = 25 * time.Millisecond
 	failedProbePause = 100 * time.Millisecond
 	calmProbePause   = 500 * time.Millisecond
@@ -31,13 +31,16 @@ const (
 
 var errNotAsked = errors.New("no answer yet")
 
-// link leads to one address in the list of controllers. One goroutine keeps
+// link leads to the address of one controller. One goroutine keeps
 // asking who is there, and another sends Raft's messages to whoever that is.
 //
 // A node believes only what it finds at these addresses. So a process that
 // merely claims a voter's id can neither get its messages nor take its place.
 type link struct {
 	config.Voter
+	// listed is set if the address is in the node's settings, and not learnt from the quorum.
+	listed bool
+	stop   context.CancelFunc
 	last   atomic.Pointer[sighting]
 	outbox chan *pb.Message
 	// stream carries Raft's messages, and nothing comes back on it.
@@ -60,14 +63,18 @@ func (q *Quorum) newLink(voter config.Voter) *link {
 	return l
 }
 
-// linkTo returns the link on which a Raft id was last seen, or nil.
-func (q *Quorum) linkTo(raftID uint64) *link {
-	for _, l := range q.links {
-		if raftID != raft.None && l.last.Load().RaftID == raftID {
+// linkTo returns the link on which a Raft id is or was last seen, or nil.
+func (q *Quorum) linkTo(raftID uint64) (found *link) {
+	for _, l := range q.links() {
+		switch s := l.last.Load(); {
+		case raftID == raft.None || s.RaftID != raftID:
+		case s.err == nil:
 			return l
+		case found == nil:
+			found = l
 		}
 	}
-	return nil
+	return found
 }
 
 // isSelf reports whether a link is known to lead back to this node.
@@ -98,6 +105,8 @@ func (q *Quorum) probe(ctx context.Context, l *link) {
 		switch {
 		case s.err != nil:
 			s.Status, pause = before.Status, failedProbePause
+		case state.observing:
+			pause = failedProbePause // nothing else tells it of a new leader
 		case !state.joined || !s.Led:
 			pause = eagerProbePause
 		}

@@ -83,6 +83,11 @@ type Status struct {
 	snapshot []byte
 	// maxLevel is the highest format level that the node reads.
 	maxLevel int16
+	// addresses are the voters' in its image, which has none until one is added or removed.
+	addresses []config.Voter
+	// directory is the id of its metadata directory.
+	directory kafka.UUID
+	isBroker  bool
 }
 
 // rival is another process with the asker's node id. Without one, address is empty.
@@ -95,10 +100,11 @@ type rival struct {
 
 func (s *Status) fields(c *codec) {
 	s.process.fields(c)
-	list(c, &s.Configured, func(c *codec, v *config.Voter) {
+	address := func(c *codec, v *config.Voter) {
 		number(c, &v.ID)
 		text(c, &v.Address)
-	})
+	}
+	list(c, &s.Configured, address)
 	number(c, &s.Session)
 	text(c, &s.Quorum.ClusterID)
 	uuid(c, &s.Quorum.ID)
@@ -120,6 +126,9 @@ func (s *Status) fields(c *codec) {
 		return
 	}
 	number(c, &s.maxLevel)
+	list(c, &s.addresses, address)
+	uuid(c, &s.directory)
+	flag(c, &s.isBroker)
 }
 
 func (s *Status) hasQuorum() bool { return !s.Quorum.ID.IsZero() }

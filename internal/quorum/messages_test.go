@@ -18,7 +18,7 @@ func sampleMessages() []message {
 		&Status{
 			process{1, 2, 3}, []config.Voter{{ID: -1, Address: "a:1"}}, time.Second,
 			metadata.Quorum{ClusterID: "c", ID: id, Voters: []metadata.Voter{{NodeID: 1, RaftID: 2}}},
-			true, 9, true, true, true, rival{"b:1", 4, time.Minute}, data, 2,
+			true, 9, true, true, true, rival{"b:1", 4, time.Minute}, data, 2, []config.Voter{{ID: 1, Address: "c:1"}}, id, true,
 		},
 		&raftBatch{id, [][]byte{data, data}},
 		&followRequest{id, 1 << 40},

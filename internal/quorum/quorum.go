@@ -50,6 +50,10 @@ type Options struct {
 	Dir    string
 	Dial   peer.Dial
 	Config *config.Node
+	// Address is that of the node's controller listener, if it has one.
+	Address string
+	// Directory is the id by which Kafka's tools name this controller's disk.
+	Directory kafka.UUID
 	// ClusterID is the id that the node expects. If empty, any is accepted,
 	// and a new cluster gets a random one.
 	ClusterID string
@@ -68,13 +72,14 @@ type Quorum struct {
 	Options
 	self    process
 	began   time.Time
-	links   []*link // none for a sole voter
+	roster  atomic.Pointer[[]*link]
 	metrics *metrics
 	feed    *feed
 	// wal is set before feed shows an image, and does not change afterwards.
 	wal *raftlog.Log
 	// adrift is set while the node has been without its quorum for more than a moment.
-	adrift atomic.Bool
+	adrift    atomic.Bool
+	reporting sync.Once
 
 	calls   chan call
 	events  chan event
@@ -115,13 +120,9 @@ func Open(options Options) (*Quorum, error) {
 		metrics: newMetrics(options.Metrics), feed: newFeed(),
 		calls: make(chan call, maxQueuedCalls), events: make(chan event, maxQueuedEvents), sighted: make(chan struct{}, 1),
 	}
-	if voters := options.Config.Voters; len(voters) > 1 {
-		for _, voter := range voters {
-			q.links = append(q.links, q.newLink(voter))
-		}
-	}
+	q.roster.Store(new(q.listedLinks()))
 	err := q.openLog()
-	if err == nil && q.wal == nil && len(q.links) == 0 {
+	if err == nil && q.wal == nil && (len(q.links()) == 0 || len(q.Inherited) > 0 && q.Config.IsSole()) {
 		err = q.found(nil)
 	}
 	if err == nil && q.wal != nil {
@@ -131,6 +132,9 @@ func Open(options Options) (*Quorum, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if image := q.Image(); len(q.Config.Voters) == 1 && len(image.Quorum().Voters) == 1 && image.VoterAddresses().Len() == 0 {
+		q.roster.Store(new([]*link)) // it has always been alone, whoever is at that address
 	}
 	q.life, q.end = context.WithCancel(context.Background())
 	return q, nil
@@ -144,23 +148,21 @@ func (q *Quorum) loadSnapshot() error {
 	}
 	image, err := imageOf(snapshot)
 	if err == nil {
-		err = q.checkStored(image.Quorum())
+		err = q.checkStored(image)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", q.wal.Path(), err)
 	}
-	q.feed.publish(standing{image: image, members: snapshot.GetMetadata().GetConfState()})
+	now := q.feed.load().standing // an observer keeps its leader
+	now.image, now.members = image, snapshot.GetMetadata().GetConfState()
+	q.feed.publish(now)
 	return nil
 }
 
 // Start sets the voter to work, and returns at once.
 func (q *Quorum) Start() {
-	for _, l := range q.links {
-		q.workers.Go(func() { q.probe(q.life, l) })
-		q.workers.Go(func() { q.transmit(q.life, l) })
-	}
-	if len(q.links) > 0 {
-		q.workers.Go(q.reportWaiting)
+	for _, l := range q.links() {
+		q.startLink(l)
 	}
 	q.workers.Go(func() {
 		defer q.end()
@@ -201,8 +203,11 @@ func (q *Quorum) Close() error {
 // Known returns the quorum that the node belongs to. Before it belongs to any,
 // that has only the cluster id which the node expects.
 func (q *Quorum) Known() metadata.Quorum {
-	if image := q.feed.load().image; image.Index() > 0 {
-		return image.Quorum()
+	switch state := q.feed.load(); {
+	case state.image.Index() > 0:
+		return state.image.Quorum()
+	case state.observed != nil:
+		return *state.observed
 	}
 	return metadata.Quorum{ClusterID: q.ClusterID}
 }
@@ -210,9 +215,9 @@ func (q *Quorum) Known() metadata.Quorum {
 // Image is the committed image as far as this node has it, and empty if it has no Raft state.
 func (q *Quorum) Image() *metadata.Image { return q.feed.load().image }
 
-// Join waits until this node is a voter in a quorum that has a leader.
+// Join waits until this node is a voter or an observer of a quorum that has a leader.
 func (q *Quorum) Join(ctx context.Context) error {
-	_, err := q.await(ctx, func(s *feedState) bool { return s.joined })
+	_, err := q.await(ctx, func(s *feedState) bool { return s.isPlaced() })
 	return err
 }
 

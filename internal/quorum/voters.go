@@ -14,11 +14,11 @@ import (
 // promotionLag is how many entries a learner may lack and still count as caught up.
 const promotionLag = 16
 
-// mendVoters takes the next step in replacing a voter that has lost its disk.
+// mendVoters takes the next step in adding, removing or replacing a voter.
 // The image says which Raft id each node should have, and Raft's members are
 // brought in line with it, so any leader can carry on where another stopped.
 func (d *driver) mendVoters() error {
-	if len(d.links) == 0 || d.controller == nil || !d.mayDecide() || d.image.Index() < d.reconfigured {
+	if len(d.links()) == 0 && d.change == nil || d.controller == nil || !d.mayDecide() || d.image.Index() < d.reconfigured {
 		return nil
 	}
 	quorum := d.image.Quorum()
@@ -26,6 +26,9 @@ func (d *driver) mendVoters() error {
 	if change == nil {
 		newcomer := d.findNewcomer(quorum)
 		if newcomer == nil {
+			if d.change != nil {
+				d.advanceChange(quorum)
+			}
 			return nil
 		}
 		d.Log.Warn("replacing a voter that has lost its metadata", zap.Int32("node", newcomer.NodeID))
@@ -62,7 +65,7 @@ func (d *driver) nextMemberChange(quorum metadata.Quorum) *pb.ConfChange {
 		case !isMember(d.members, id):
 			return &pb.ConfChange{Type: pb.ConfChangeAddLearnerNode.Enum(), NodeId: new(id)}
 		case d.matchOf(id) > 0 && d.matchOf(id)+promotionLag >= d.image.Index() && !d.isLost(id):
-			d.Log.Info("a replaced voter has caught up and gets its vote", zap.Int32("node", voter.NodeID))
+			d.Log.Info("a voter has caught up and gets its vote", zap.Int32("node", voter.NodeID))
 			return &pb.ConfChange{Type: pb.ConfChangeAddNode.Enum(), NodeId: new(id)}
 		}
 	}
@@ -72,13 +75,14 @@ func (d *driver) nextMemberChange(quorum metadata.Quorum) *pb.ConfChange {
 // findNewcomer returns a node that answers at a voter's address from another
 // disk than the recorded one, of which there is no sign of life.
 func (d *driver) findNewcomer(quorum metadata.Quorum) *sighting {
-	for _, l := range d.links {
+	for _, l := range d.links() {
 		s := l.last.Load()
 		i := indexOfNode(quorum, s.NodeID)
 		if s.err != nil || i < 0 || s.NodeID == d.self.NodeID || s.RaftID == quorum.Voters[i].RaftID {
 			continue
 		}
-		belongs := s.Disagreement(d.Config, quorum.ClusterID, l.Voter) == nil && (!s.hasQuorum() || s.Quorum.ID == quorum.ID)
+		belongs := s.disagreement(d.Config, quorum.ClusterID, l.Voter, d.image.VoterAddresses().Len() == 0) == nil &&
+			(!s.hasQuorum() || s.Quorum.ID == quorum.ID)
 		if recorded := quorum.Voters[i].RaftID; belongs && (recorded == raft.None || d.isLost(recorded)) {
 			return s
 		}

@@ -22,10 +22,15 @@ const (
 const strandedRemedy = "stop the controllers, run `tidemark quorum recover` on the one with the newest metadata, and start them again"
 
 func (q *Quorum) status() Status {
-	state := q.feed.load()
+	state, quorum := q.feed.load(), metadata.Quorum{ClusterID: q.Known().ClusterID}
+	if state.image.Index() > 0 {
+		quorum = state.image.Quorum()
+	}
 	return Status{
 		process: q.self, Configured: configuredVoters(q.Config), Session: q.Config.BrokerSessionTimeout,
-		Quorum: q.Known(), HasPartitions: q.HasPartitions, maxLevel: metadata.MaxLevel,
+		// An observer serves a cluster, so no founder may count it as blank.
+		Quorum: quorum, HasPartitions: q.HasPartitions || state.observing,
+		maxLevel: metadata.MaxLevel, addresses: RecordedAddresses(state.image), directory: q.Directory, isBroker: q.Config.IsBroker,
 		Term: state.leader.Term, Leading: state.leading, Led: state.isLed(), Stranded: q.lacksMajority(state),
 	}
 }
@@ -34,20 +39,20 @@ func (q *Quorum) status() Status {
 // that the rest, present or not, cannot elect a leader.
 func (q *Quorum) lacksMajority(state *feedState) bool {
 	quorum, voters := state.image.Quorum(), state.members.GetVoters()
-	remaining := len(voters)
-	for _, l := range q.links {
+	remaining := slices.Clone(voters)
+	for _, l := range q.links() {
 		s := l.last.Load()
 		if i := indexOfNode(quorum, s.NodeID); s.err == nil && i >= 0 && !s.hasQuorum() {
-			if recorded := quorum.Voters[i].RaftID; recorded != s.RaftID && slices.Contains(voters, recorded) {
-				remaining--
+			if recorded := quorum.Voters[i].RaftID; recorded != s.RaftID {
+				remaining = slices.DeleteFunc(remaining, func(id uint64) bool { return id == recorded })
 			}
 		}
 	}
-	return !state.isLed() && len(voters) > 0 && remaining <= len(voters)/2
+	return !state.isLed() && len(voters) > 0 && len(remaining) <= len(voters)/2
 }
 
 func (q *Quorum) isStranded() bool {
-	return q.lacksMajority(q.feed.load()) || slices.ContainsFunc(q.links, func(l *link) bool {
+	return q.lacksMajority(q.feed.load()) || slices.ContainsFunc(q.links(), func(l *link) bool {
 		s := l.last.Load()
 		return s.err == nil && s.Stranded
 	})
@@ -57,7 +62,7 @@ func (q *Quorum) isStranded() bool {
 func (q *Quorum) awaited() string {
 	own := q.Known()
 	var troubles []string
-	for _, l := range q.links {
+	for _, l := range q.links() {
 		if q.isSelf(l) {
 			continue
 		}
@@ -68,7 +73,7 @@ func (q *Quorum) awaited() string {
 		}
 		switch {
 		case trouble != nil:
-		case !s.hasQuorum() && (s.HasPartitions || !own.ID.IsZero()):
+		case !s.hasQuorum() && (s.HasPartitions || !own.ID.IsZero() || !slices.ContainsFunc(q.links(), q.isSelf)):
 			trouble = errors.New("it has no metadata")
 		case s.Leading && own.ID.IsZero():
 			trouble = errors.New("it leads, and has yet to find this node at its listed address")
@@ -86,7 +91,7 @@ func (q *Quorum) awaited() string {
 // Ready returns nil while the node is part of a working quorum, and otherwise says what it awaits.
 func (q *Quorum) Ready() error {
 	switch {
-	case q.feed.load().joined && !q.adrift.Load():
+	case q.feed.load().isPlaced() && !q.adrift.Load():
 		return nil
 	case q.isStranded():
 		return errors.New("no majority of the controllers has kept its metadata; " + strandedRemedy)
@@ -95,7 +100,7 @@ func (q *Quorum) Ready() error {
 }
 
 func (q *Quorum) reportWaiting() {
-	settled := func(s *feedState) bool { return s.joined && s.isLed() }
+	settled := func(s *feedState) bool { return s.isPlaced() && s.isLed() }
 	for wait := FirstComplaint; ; {
 		if _, err := q.await(q.life, func(s *feedState) bool { return !settled(s) || q.adrift.Load() }); err != nil {
 			return

@@ -138,7 +138,7 @@ func (d *driver) suspectLostVoters() {
 // reviewSightings takes in the latest probes.
 func (d *driver) reviewSightings() error {
 	own, arrival := d.image.Quorum(), false
-	for _, l := range d.links {
+	for _, l := range d.links() {
 		s, before := l.last.Load(), d.watch.seen[l]
 		if d.watch.seen[l] = s; s == before || s.Quorum.ID != own.ID {
 			continue
@@ -151,11 +151,12 @@ func (d *driver) reviewSightings() error {
 			c.broken = true
 		}
 	}
-	if !d.joined {
+	d.followRoster()
+	if d.reviewObserving(); !d.joined && !d.observing {
 		if err := d.checkRivals(true); err != nil {
 			return err
 		}
-		if err := d.checkOtherQuorums(own); err != nil {
+		if err := d.checkOtherQuorums(d.image); err != nil {
 			return err
 		}
 	}
