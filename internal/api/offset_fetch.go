@@ -15,7 +15,10 @@ func (a *API) offsetFetch(c call, request *kmsg.OffsetFetchRequest) kmsg.Respons
 	request.Groups = withFewRepeatedOffsets(request.Groups)
 	fetches := make([]group.Fetch, len(request.Groups))
 	for i, asked := range request.Groups {
-		fetches[i] = group.Fetch{Group: asked.Group, All: asked.Topics == nil, ByTopicID: request.Version >= 10, Offsets: askedOffsets(asked.Topics)}
+		fetches[i] = group.Fetch{
+			Group: asked.Group, All: asked.Topics == nil, ByTopicID: request.Version >= 10,
+			RequireStable: request.RequireStable, Offsets: askedOffsets(asked.Topics),
+		}
 	}
 
 	response := kmsg.NewPtrOffsetFetchResponse()

@@ -94,6 +94,7 @@ func routes() []route {
 		{kmsg.Heartbeat, 0, 4, clients, small, answer((*API).heartbeat), asMember(heartbeatGroup)},
 		{kmsg.LeaveGroup, 0, 5, clients, listing, answer((*API).leaveGroup), asMember(leftGroup)},
 		{kmsg.OffsetCommit, 0, 10, clients, members, answer((*API).offsetCommit), screened(screenOffsetCommit)},
+		{kmsg.TxnOffsetCommit, 0, 6, clients, members, answer((*API).txnOffsetCommit), screened(screenTxnOffsetCommit)},
 		{kmsg.OffsetFetch, 0, 10, clients, listing, answer((*API).offsetFetch), screened(screenOffsetFetch)},
 		{kmsg.OffsetDelete, 0, 0, clients, listing, answer((*API).offsetDelete), screened(screenOffsetDelete)},
 		{kmsg.ListGroups, 0, 5, clients, small, answer((*API).listGroups), screened(screenListGroups)},

@@ -88,8 +88,4 @@ func (s *shard[M, R]) reportLeftOut(replay *replayer) {
 				zap.Stringer("first_partition", s.log.Name()), zap.Int("records", replay.skipped))
 		})
 	}
-	if len(replay.staged) > 0 {
-		s.runtime.logger.Warn("coordinator left out the records of transactions that never ended",
-			zap.Stringer("partition", s.log.Name()), zap.Int("transactions", len(replay.staged)))
-	}
 }

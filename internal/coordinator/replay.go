@@ -1,35 +1,24 @@
 package coordinator
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 
+	"github.com/tidemark-broker/tidemark/internal/group"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
-// A marker's key is an int16 version and one of these types.
-const (
-	abortMarker    = 0
-	commitMarker   = 1
-	markerKeyBytes = 4
-)
+// stager is a machine whose partition takes part in transactions.
+type stager interface {
+	ReplayStaged(p group.Producer, key, value []byte) (understood bool, err error)
+	ApplyMarker(producerID int64, commit bool)
+}
 
-// replayer feeds a partition's batches to a machine. A transaction's records
-// count from its commit marker, and then only for the keys that have no later
-// record that counts: compaction keeps the later record, not the later marker.
+// replayer feeds a partition's batches to a machine.
 type replayer struct {
 	into   machine
 	codecs *record.Codecs
-	// staged holds the records of open transactions, by producer id and key.
-	staged map[int64]map[string]stagedRecord
 	// skipped counts the records that the machine did not understand.
 	skipped int
-}
-
-type stagedRecord struct {
-	offset int64
-	value  []byte
 }
 
 func (p *replayer) batch(batch record.Batch) error {
@@ -39,15 +28,13 @@ func (p *replayer) batch(batch record.Batch) error {
 	}
 	var damage error
 	err := p.codecs.Each(batch, func(r record.Record) bool {
-		switch {
-		case batch.IsControl():
-			damage = p.endTransaction(batch.ProducerID(), r)
-		case batch.IsTransactional():
-			p.stage(batch.ProducerID(), r)
-		default:
-			damage = p.apply(r)
+		understood, err := p.record(batch, r)
+		if err != nil {
+			damage = fmt.Errorf("record at offset %d: %w", r.Offset, err)
+		} else if !understood {
+			p.skipped++
 		}
-		return damage == nil
+		return err == nil
 	})
 	if err != nil {
 		return err
@@ -55,46 +42,19 @@ func (p *replayer) batch(batch record.Batch) error {
 	return damage
 }
 
-func (p *replayer) apply(r record.Record) error {
-	understood, err := p.into.Replay(r.Key, r.Value)
-	if err != nil {
-		return fmt.Errorf("record at offset %d: %w", r.Offset, err)
+func (p *replayer) record(batch record.Batch, r record.Record) (understood bool, err error) {
+	if !batch.IsTransactional() && !batch.IsControl() {
+		return p.into.Replay(r.Key, r.Value)
 	}
-	if !understood {
-		p.skipped++
+	into, stages := p.into.(stager)
+	switch {
+	case !stages:
+		return false, nil
+	case !batch.IsControl():
+		return into.ReplayStaged(group.Producer{ID: batch.ProducerID(), Epoch: batch.ProducerEpoch()}, r.Key, r.Value)
 	}
-	for _, records := range p.staged {
-		if rival, found := records[string(r.Key)]; found && rival.offset < r.Offset {
-			delete(records, string(r.Key))
-		}
+	if marker, ok := batch.Marker(); ok {
+		into.ApplyMarker(marker.ProducerID, marker.Commit)
 	}
-	return nil
-}
-
-func (p *replayer) stage(producerID int64, r record.Record) {
-	if p.staged == nil {
-		p.staged = map[int64]map[string]stagedRecord{}
-	}
-	if p.staged[producerID] == nil {
-		p.staged[producerID] = map[string]stagedRecord{}
-	}
-	p.staged[producerID][string(r.Key)] = stagedRecord{offset: r.Offset, value: bytes.Clone(r.Value)}
-}
-
-func (p *replayer) endTransaction(producerID int64, marker record.Record) error {
-	if len(marker.Key) < markerKeyBytes {
-		return fmt.Errorf("control record at offset %d: the key is too short to name a type", marker.Offset)
-	}
-	switch records := p.staged[producerID]; binary.BigEndian.Uint16(marker.Key[2:]) {
-	case abortMarker:
-		delete(p.staged, producerID)
-	case commitMarker:
-		delete(p.staged, producerID)
-		for key, staged := range records {
-			if err := p.apply(record.Record{Offset: staged.offset, Key: []byte(key), Value: staged.value}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return true, nil
 }

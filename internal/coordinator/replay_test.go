@@ -16,6 +16,12 @@ const (
 	controlBit       = 0x20
 )
 
+// The types of marker.
+const (
+	abortMarker  = 0
+	commitMarker = 1
+)
+
 func batchOf(producerID int64, flags byte, key, value []byte) record.Batch {
 	var builder record.Builder
 	builder.SetProducer(producerID, 0, 0)
@@ -42,13 +48,12 @@ func TestReplayOfTransactionsAndEmptiedBatches(t *testing.T) {
 	emptied := func(flags byte) record.Batch { return batchOf(1, flags, nil, nil) }
 
 	for name, test := range map[string]struct {
-		log      []record.Batch
-		want     int64
-		warnings int
+		log  []record.Batch
+		want int64
 	}{
 		"committed":                   {log: []record.Batch{plain(1), staged(1, 2), staged(1, 3), commit(1)}, want: 3},
 		"aborted":                     {log: []record.Batch{plain(1), staged(1, 2), abort(1), commit(1)}, want: 1},
-		"never ended":                 {log: []record.Batch{plain(1), staged(1, 2), commit(2)}, want: 1, warnings: 1},
+		"never ended":                 {log: []record.Batch{plain(1), staged(1, 2), commit(2)}, want: 1},
 		"overtaken by a plain commit": {log: []record.Batch{staged(1, 1), plain(2), commit(1)}, want: 2},
 		"overtaken by a deletion":     {log: []record.Batch{staged(1, 1), batchOf(-1, 0, key, nil), commit(1)}, want: -1},
 		"the later ends first":        {log: []record.Batch{staged(1, 1), staged(2, 2), commit(2), commit(1)}, want: 2},
@@ -66,7 +71,7 @@ func TestReplayOfTransactionsAndEmptiedBatches(t *testing.T) {
 				h.log.change(func() { h.log.batches = test.log })
 				h.lead()
 				h.wantOffset("orders", test.want)
-				if h.lines.Len() != test.warnings {
+				if h.lines.Len() > 0 {
 					t.Errorf("the log has %v", h.lines.All())
 				}
 			})

@@ -135,6 +135,9 @@ func (s *shard[M, R]) Append(batch record.Batch) error {
 		return nil
 	case kafka.MessageTooLarge, kafka.RecordListTooLarge:
 		return kafka.MessageTooLarge
+	case kafka.InvalidProducerEpoch:
+		// The partition has seen a later epoch than that of a transactional batch.
+		return err
 	case kafka.NotEnoughReplicas, kafka.NotLeaderOrFollower:
 		// Nothing was written. A change of leader drops the shard by itself.
 	default:

@@ -76,7 +76,7 @@ func (s *State) Delete(now time.Time, groupID string) error {
 		return kafka.NonEmptyGroup
 	}
 	doomed := make([]offsetKey, 0, len(g.offsets))
-	for _, partition := range sortedPartitions(g.offsets) {
+	for _, partition := range g.partitions() {
 		doomed = append(doomed, offsetKey{g, partition})
 	}
 	if err := s.storeTombstones(now, doomed); err != nil {

@@ -16,6 +16,19 @@ import (
 // none of its bytes. understood is false, and nothing changes, for a record type
 // or value version that this package does not know.
 func (s *State) Replay(key, value []byte) (understood bool, err error) {
+	return s.replay(nil, key, value)
+}
+
+// ReplayStaged is Replay for a record of p's transaction, which ApplyMarker ends.
+// Only offsets are committed in transactions.
+func (s *State) ReplayStaged(p Producer, key, value []byte) (understood bool, err error) {
+	if len(key) >= 2 && (value == nil || binary.BigEndian.Uint16(key) > offsetRecord) {
+		return false, nil
+	}
+	return s.replay(&p, key, value)
+}
+
+func (s *State) replay(stagedBy *Producer, key, value []byte) (understood bool, err error) {
 	if len(key) < 2 {
 		return false, errors.New("the key is too short to name a record type")
 	}
@@ -25,14 +38,14 @@ func (s *State) Replay(key, value []byte) (understood bool, err error) {
 	}
 	switch recordType {
 	case legacyOffsetRecord, offsetRecord:
-		err = s.replayOffset(key, value)
+		err = s.replayOffset(stagedBy, key, value)
 	case groupRecord:
 		err = s.replayGroup(key, value)
 	}
 	return err == nil, err
 }
 
-func (s *State) replayOffset(rawKey, rawValue []byte) error {
+func (s *State) replayOffset(stagedBy *Producer, rawKey, rawValue []byte) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(rawKey); err != nil {
 		return fmt.Errorf("read an offset's key: %w", err)
@@ -40,8 +53,8 @@ func (s *State) replayOffset(rawKey, rawValue []byte) error {
 	partition := kafka.TopicPartition{Topic: key.Topic, Partition: key.Partition}
 	if rawValue == nil {
 		if g := s.groups[key.Group]; g != nil {
-			g.applyOffset(partition, nil)
-			if len(g.offsets) == 0 && !g.hasRecord {
+			g.applyOffsetTombstone(partition)
+			if !g.holdsOffsets() && !g.hasRecord {
 				// Compaction leaves no trace of such a group.
 				s.forget(g)
 			}
@@ -52,7 +65,7 @@ func (s *State) replayOffset(rawKey, rawValue []byte) error {
 	if err := value.ReadFrom(rawValue); err != nil {
 		return fmt.Errorf("read the offset of group %q for %q: %w", key.Group, partition, err)
 	}
-	s.groupNamed(key.Group).applyOffset(partition, &Offset{
+	s.applyCommit(stagedBy, s.groupNamed(key.Group), partition, &Offset{
 		Offset: value.Offset, LeaderEpoch: value.LeaderEpoch, Metadata: value.Metadata,
 		CommitTimeMs: value.CommitTimestamp, ExpireTimeMs: value.ExpireTimestamp, TopicID: value.TopicID,
 	})
@@ -86,17 +99,19 @@ func (s *State) replayGroup(rawKey, rawValue []byte) error {
 	return nil
 }
 
-// applyOffset is the effect of an offset's record, or of its tombstone if offset is nil.
-func (g *group) applyOffset(partition kafka.TopicPartition, offset *Offset) {
-	if offset == nil {
-		delete(g.offsets, partition)
+// applyCommit is the effect of an offset's record. stagedBy is nil outside a transaction.
+func (s *State) applyCommit(stagedBy *Producer, g *group, partition kafka.TopicPartition, offset *Offset) {
+	if stagedBy != nil {
+		s.applyStaged(*stagedBy, g, partition, offset)
 		return
 	}
-	if g.offsets == nil {
-		g.offsets = map[kafka.TopicPartition]Offset{}
-	}
-	g.offsets[partition] = *offset
-	g.stored = true
+	g.setOffset(partition, offset, g.staged[partition])
+}
+
+// applyOffsetTombstone drops what is staged too, so that no marker brings it back.
+func (g *group) applyOffsetTombstone(partition kafka.TopicPartition) {
+	delete(g.offsets, partition)
+	delete(g.staged, partition)
 }
 
 // applyGroup is the effect of a group's record, or of its tombstone if value is
@@ -107,7 +122,7 @@ func (s *State) applyGroup(g *group, value *kmsg.GroupMetadataValue) {
 		g.refund(m)
 	}
 	if g.hasRecord = value != nil; !g.hasRecord {
-		if len(g.offsets) == 0 {
+		if !g.holdsOffsets() {
 			s.forget(g)
 			return
 		}

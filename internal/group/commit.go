@@ -41,6 +41,8 @@ type Commit struct {
 	// ByTopicID says that Offsets have topic ids and no names.
 	ByTopicID bool
 	Offsets   []PartitionOffset
+	// StagedBy is set for offsets that count only if a transaction commits.
+	StagedBy *Producer
 }
 
 // Resolve gives each partition its topic's name and id, or refuses it. It
@@ -97,6 +99,9 @@ func (s *State) Commit(now time.Time, c *Commit) error {
 	if s.batch.Count() == 0 {
 		return nil
 	}
+	if c.StagedBy != nil {
+		s.batch.SetTransactional(c.StagedBy.ID, c.StagedBy.Epoch)
+	}
 	if err := s.flush(); errors.Is(err, kafka.MessageTooLarge) {
 		return c.tooLarge()
 	} else if err != nil {
@@ -105,7 +110,7 @@ func (s *State) Commit(now time.Time, c *Commit) error {
 	g := s.groupNamed(c.Group)
 	for i := range c.Offsets {
 		if o := &c.Offsets[i]; o.Code == kafka.None {
-			g.applyOffset(o.TopicPartition, &o.Offset)
+			s.applyCommit(c.StagedBy, g, o.TopicPartition, &o.Offset)
 		}
 	}
 	return nil
@@ -125,9 +130,12 @@ func (s *State) checkCommitter(now time.Time, c *Commit) error {
 		return nil
 	case g == nil:
 		return kafka.GroupIDNotFound
+	case c.StagedBy != nil && c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil:
+		// Producers that name no member rely on their own epoch to fence zombies.
+		return nil
 	}
 	m, err := g.identifyCurrent(c.Identity, c.Generation)
-	if err != nil {
+	if err != nil || c.StagedBy != nil {
 		return err
 	}
 	if g.phase == CompletingRebalance {

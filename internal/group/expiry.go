@@ -75,7 +75,7 @@ func (s *State) expireSome(now time.Time) error {
 
 // isDead reports whether the group holds nothing, and nobody is about to join it.
 func (g *group) isDead() bool {
-	return g.phase == Empty && len(g.offsets) == 0 && len(g.invited) == 0
+	return g.phase == Empty && !g.holdsOffsets() && len(g.invited) == 0
 }
 
 // expiredOffsets gives the offsets of g whose time is up, in no particular order.
@@ -86,7 +86,8 @@ func (s *State) expiredOffsets(now time.Time, g *group) []offsetKey {
 	}
 	var expired []offsetKey
 	for partition, offset := range g.offsets {
-		if g.isPastRetention(&offset, now.UnixMilli(), s.settings.OffsetsRetention.Milliseconds()) {
+		// The tombstone would take the staged offset with it.
+		if g.isPastRetention(&offset, now.UnixMilli(), s.settings.OffsetsRetention.Milliseconds()) && !g.isStaged(partition) {
 			expired = append(expired, offsetKey{g, partition})
 		}
 	}

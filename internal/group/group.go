@@ -43,6 +43,9 @@ type group struct {
 	// commits offsets has none.
 	hasRecord bool
 	offsets   map[kafka.TopicPartition]Offset
+	// staged holds the offsets of open transactions in the order of their records,
+	// one for each producer. No list is empty.
+	staged map[kafka.TopicPartition][]stagedOffset
 
 	phase        Phase
 	phaseSince   time.Time

@@ -21,27 +21,36 @@ type Fetch struct {
 	All bool
 	// ByTopicID says that Offsets have topic ids and no names.
 	ByTopicID bool
-	Offsets   []PartitionOffset
+	// RequireStable refuses the partitions for which a transaction has staged an offset.
+	RequireStable bool
+	Offsets       []PartitionOffset
 }
 
 // Fetch fills in f.Offsets, with kafka.NoOffset where nothing is committed.
 func (s *State) Fetch(f *Fetch) {
 	var committed map[kafka.TopicPartition]Offset
+	var unstable map[kafka.TopicPartition][]stagedOffset
 	if g := s.groups[f.Group]; g != nil {
-		committed = g.offsets
+		if committed = g.offsets; f.RequireStable {
+			unstable = g.staged
+		}
 	}
 	if f.All {
 		f.Offsets = make([]PartitionOffset, 0, len(committed))
 		for _, partition := range sortedPartitions(committed) {
 			if offset := committed[partition]; isCurrent(s.topics.Topic(partition.Topic), partition, &offset) {
-				f.Offsets = append(f.Offsets, PartitionOffset{TopicPartition: partition, Offset: offset})
+				o := PartitionOffset{TopicPartition: partition, Offset: offset}
+				if len(unstable[partition]) > 0 {
+					o.Offset, o.Code = noOffset(offset.TopicID), kafka.UnstableOffsetCommit
+				}
+				f.Offsets = append(f.Offsets, o)
 			}
 		}
 		return
 	}
 	for i := range f.Offsets {
 		o := &f.Offsets[i]
-		o.Offset = Offset{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch, TopicID: o.TopicID}
+		o.Offset = noOffset(o.TopicID)
 		topic := findTopic(s.topics, o.Topic, o.TopicID, f.ByTopicID)
 		if topic == nil {
 			if f.ByTopicID {
@@ -50,10 +59,16 @@ func (s *State) Fetch(f *Fetch) {
 			continue
 		}
 		o.Topic = topic.Name
-		if offset, found := committed[o.TopicPartition]; found && isCurrent(topic, o.TopicPartition, &offset) {
+		if len(unstable[o.TopicPartition]) > 0 {
+			o.Code = kafka.UnstableOffsetCommit
+		} else if offset, found := committed[o.TopicPartition]; found && isCurrent(topic, o.TopicPartition, &offset) {
 			o.Offset = offset
 		}
 	}
+}
+
+func noOffset(topicID kafka.UUID) Offset {
+	return Offset{Offset: kafka.NoOffset, LeaderEpoch: kafka.NoEpoch, TopicID: topicID}
 }
 
 func findTopic(topics Topics, name string, id kafka.UUID, byID bool) *metadata.Topic {
@@ -100,7 +115,7 @@ func (s *State) DeleteOffsets(now time.Time, groupID string, partitions []Partit
 		}
 		if !known || subscribed[p.Topic] {
 			p.Code = kafka.GroupSubscribedToTopic
-		} else if _, found := g.offsets[p.TopicPartition]; found {
+		} else if _, found := g.offsets[p.TopicPartition]; found || g.isStaged(p.TopicPartition) {
 			doomed[offsetKey{g, p.TopicPartition}] = true
 		}
 	}
@@ -149,13 +164,15 @@ func (s *State) DeleteStaleOffsets(now time.Time) {
 	var doomed []offsetKey
 	for _, g := range s.groups {
 		for partition, offset := range g.offsets {
-			topic := s.topics.Topic(partition.Topic)
-			if topic != nil && offset.TopicID.IsZero() {
-				// Older record versions have no id, and can only mean the topic of today.
-				offset.TopicID = topic.ID
+			hadID := !offset.TopicID.IsZero()
+			if s.isStale(partition, &offset) && !g.isStaged(partition) {
+				doomed = append(doomed, offsetKey{g, partition})
+			} else if !hadID {
 				g.offsets[partition] = offset
 			}
-			if !isCurrent(topic, partition, &offset) {
+		}
+		for partition := range g.staged {
+			if s.isAllStale(g, partition) {
 				doomed = append(doomed, offsetKey{g, partition})
 			}
 		}
@@ -165,4 +182,24 @@ func (s *State) DeleteStaleOffsets(now time.Time) {
 	if s.storeTombstones(now, doomed) != nil {
 		s.sweepAt = now.Add(retryDelay)
 	}
+}
+
+// isStale reports whether an offset belongs to a deleted topic. Older record
+// versions have no topic id and can only mean the topic of today, whose id they get.
+func (s *State) isStale(partition kafka.TopicPartition, offset *Offset) bool {
+	topic := s.topics.Topic(partition.Topic)
+	if topic != nil && offset.TopicID.IsZero() {
+		offset.TopicID = topic.ID
+	}
+	return !isCurrent(topic, partition, offset)
+}
+
+// isAllStale is isStale for all the offsets of a partition, which one tombstone deletes.
+func (s *State) isAllStale(g *group, partition kafka.TopicPartition) bool {
+	committed, found := g.offsets[partition]
+	stale := !found || s.isStale(partition, &committed)
+	for i := range g.staged[partition] {
+		stale = s.isStale(partition, &g.staged[partition][i].Offset) && stale
+	}
+	return stale
 }

@@ -85,7 +85,7 @@ func (s *State) storeTombstones(now time.Time, doomed []offsetKey) error {
 		return s.encodeOffsetKey(doomed[i].group.id, doomed[i].partition)
 	})
 	for _, key := range doomed[:stored] {
-		key.group.applyOffset(key.partition, nil)
+		key.group.applyOffsetTombstone(key.partition)
 	}
 	return err
 }

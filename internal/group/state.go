@@ -112,7 +112,10 @@ type State struct {
 	expired    func(Expiry)
 
 	groups map[string]*group
-	alarms alarms
+	// transactions holds the open ones, by producer id.
+	transactions map[int64]*transaction
+	markers      [markerCounters]uint32
+	alarms       alarms
 	// sweepAt is when to try again to delete the offsets of deleted topics.
 	sweepAt time.Time
 	// checkAt is when the next retention check, or the next step of this one, is due.
@@ -139,6 +142,8 @@ func NewState(options Options) *State {
 		rebalanced: options.Rebalanced,
 		expired:    options.Expired,
 		groups:     map[string]*group{},
+
+		transactions: map[int64]*transaction{},
 	}
 }
 
