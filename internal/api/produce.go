@@ -96,7 +96,7 @@ func (s *produceScratch) reset() {
 func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, response *wire.ProduceResponse) (pending []pendingWrite) {
 	var topic string
 	x := a.accessOf(c)
-	refusal := checkTransactionalID(x, request)
+	clearances, refusal := a.clearTransaction(c, x, version, request)
 	for i := range request.Partitions {
 		asked := &request.Partitions[i]
 		var (
@@ -108,7 +108,7 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 			err = x.requireOnTopic(acl.Write, string(asked.Topic), asked.TopicID)
 		}
 		if err == nil {
-			p, receipt, err = a.appendOne(version, request, asked)
+			p, receipt, err = a.appendOne(version, request, i, clearances)
 		}
 		if p != nil {
 			topic = p.Name().Topic
@@ -130,24 +130,8 @@ func (a *API) appendAll(c call, version int16, request *wire.ProduceRequest, res
 	return pending
 }
 
-// checkTransactionalID refuses a whole request that holds part of a transaction and does not say whose,
-// or names one that is not the caller's.
-func checkTransactionalID(x access, request *wire.ProduceRequest) error {
-	if request.TransactionalID != nil && x.IsUnlimited() {
-		return nil
-	}
-	for i := range request.Partitions {
-		if batch, _, err := record.Next(request.Partitions[i].Records); err == nil && batch.IsTransactional() {
-			if request.TransactionalID != nil {
-				return x.require(acl.Write, acl.Transaction(*request.TransactionalID))
-			}
-			return kafka.TransactionalIDAuthorizationFailed.Errorf("The request has a transactional batch, but no transactional id.")
-		}
-	}
-	return nil
-}
-
-func (a *API) appendOne(version int16, request *wire.ProduceRequest, asked *wire.ProducePartition) (p *partition.Partition, receipt partition.Receipt, err error) {
+// writablePartition may return the partition with its error.
+func (a *API) writablePartition(version int16, request *wire.ProduceRequest, asked *wire.ProducePartition) (p *partition.Partition, err error) {
 	if version >= 13 {
 		p, err = a.Partitions.ByID(asked.TopicID, asked.Partition)
 	} else {
@@ -162,8 +146,19 @@ func (a *API) appendOne(version int16, request *wire.ProduceRequest, asked *wire
 		err = kafka.InvalidRequest.Errorf("The request has more than one batch for %v.", p.Name())
 	case kafka.IsInternalTopic(p.Name().Topic):
 		err = kafka.InvalidTopic.Errorf("Clients cannot write to the internal topic %s.", p.Name().Topic)
-	default:
-		receipt, err = p.Append(partition.Write{Records: asked.Records, AllReplicas: request.Acks == acksAll, RefuseZstd: version < 7})
+	}
+	return p, err
+}
+
+// appendOne appends batch number i. clearances is nil unless the request names a transactional id.
+func (a *API) appendOne(version int16, request *wire.ProduceRequest, i int, clearances []clearance) (p *partition.Partition, receipt partition.Receipt, err error) {
+	asked := &request.Partitions[i]
+	write := partition.Write{Records: asked.Records, AllReplicas: request.Acks == acksAll, RefuseZstd: version < 7}
+	if p, err = a.writablePartition(version, request, asked); err == nil && clearances != nil {
+		write.Guard, write.EpochPerTransaction, err = &clearances[i].guard, version >= produceWithEpochPerTransaction, clearances[i].refusal
+	}
+	if err == nil {
+		receipt, err = p.Append(write)
 	}
 	return p, receipt, err
 }

@@ -26,11 +26,11 @@ type Log struct {
 	Name   kafka.TopicPartition
 	Log    *commitlog.Log
 	Policy Policy
-	// HighWatermark bounds what is cleaned or deleted.
+	// HighWatermark bounds what is deleted. The last stable offset under it bounds what is cleaned.
 	HighWatermark int64
 	// CleanedByAll is the offset below which every replica has compacted its
-	// log, or math.MaxInt64 for a sole replica. Tombstones from there on stay,
-	// as some replica may still hold the values that they delete.
+	// log, or math.MaxInt64 for a sole replica. Tombstones and markers from there
+	// on stay, as some replica may still hold the records that they decide about.
 	CleanedByAll int64
 	// AdvanceStart raises the log start and tells the partition's readers. It
 	// does nothing if the log was cut since this description.

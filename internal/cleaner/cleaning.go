@@ -1,6 +1,7 @@
 package cleaner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +36,13 @@ type cleaning struct {
 
 	// end is the offset below which the dirty records are mapped: until, unless the map filled.
 	end int64
-	// tombstonesGoBelow bounds the tombstones that have no older value left to delete, on any replica.
+	// tombstonesGoBelow bounds the tombstones and markers that no replica needs for older records.
 	tombstonesGoBelow int64
 	nowMs             int64
+
+	aborted abortedSet // among the segments in hand
+	// unspent holds the producers of whose current transaction a batch has stayed.
+	unspent map[int64]bool
 
 	bytesBefore, bytesAfter int64
 }
@@ -48,15 +53,19 @@ func newCleaning(b backlog, settings config.Cleaner, codecs *record.Codecs, thro
 		buffer:  make([]byte, max(bufferBytes, minBufferBytes)),
 		backlog: b, log: b.Log.Log, codecs: codecs, thinner: codecs.NewThinner(), throttle: throttle, metrics: metrics,
 		keys:              newKeyMap(settings.DedupeBufferBytes/int64(settings.Threads), settings.LoadFactor, metrics.mapBytes),
-		tombstonesGoBelow: min(b.from, b.CleanedByAll),
+		tombstonesGoBelow: min(b.from, b.CleanedByAll), unspent: map[int64]bool{},
 	}
 }
 
 func (c *cleaning) run(ctx context.Context) error {
-	if err := c.mapKeys(ctx); err != nil {
-		return err
+	err := c.mapKeys(ctx)
+	if err == nil {
+		err = c.cleanGroups(ctx)
 	}
-	return c.cleanGroups(ctx)
+	if errors.Is(err, errUnindexed) {
+		return cmp.Or(c.log.Reindex(), commitlog.ErrOvertaken)
+	}
+	return err
 }
 
 func (c *cleaning) cleanGroups(ctx context.Context) error {
@@ -81,15 +90,23 @@ func (c *cleaning) mapKeys(ctx context.Context) error {
 		}
 		return !c.keys.isFull()
 	}
-	err := c.scan(ctx, c.from, c.until, func(b record.Batch) error {
-		if b.IsTransactional() || b.IsControl() {
-			return nil
+	mapBatch := func(b record.Batch) error {
+		if isAborted, err := c.isAborted(b); err != nil || isAborted || b.IsControl() {
+			return err
 		}
 		if err := c.codecs.EachKey(b, put); err != nil || !c.keys.isFull() {
 			return err
 		}
 		return errEnough
-	})
+	}
+	var err error
+	for _, s := range c.segments {
+		if s.Next > c.from && err == nil && !c.keys.isFull() {
+			if err = c.loadAborted(s.Base, s.Next); err == nil {
+				err = c.scan(ctx, max(s.Base, c.from), s.Next, mapBatch)
+			}
+		}
+	}
 	c.keys.flush()
 	c.end = min(c.until, c.keys.fullAt)
 	return err
@@ -123,6 +140,9 @@ func (c *cleaning) groups() (groups []group) {
 
 func (c *cleaning) cleanGroup(ctx context.Context, g group) error {
 	c.bytesBefore += g.bytes
+	if err := c.loadAborted(g.from, g.until); err != nil {
+		return err
+	}
 	if g.segments > 1 {
 		return c.rewrite(ctx, g, g.from)
 	}
@@ -150,11 +170,14 @@ func (c *cleaning) rewrite(ctx context.Context, g group, firstChange int64) erro
 		return err
 	}
 	defer w.Abort()
-	err = c.scan(ctx, g.from, g.until, func(b record.Batch) (err error) {
+	err = c.scan(ctx, g.from, g.until, func(b record.Batch) error {
 		if b.BaseOffset() >= firstChange {
-			if b, err = c.cleanBatch(b); err != nil || b == nil {
+			cleaned, err := c.cleanBatch(b)
+			if cleaned == nil {
+				w.Drop(b)
 				return err
 			}
+			b = cleaned
 		}
 		if err := w.Append(b); err != nil {
 			return err
@@ -169,24 +192,28 @@ func (c *cleaning) rewrite(ctx context.Context, g group, firstChange int64) erro
 	return w.Commit()
 }
 
-// cleanBatch returns what stays of b: b itself if that is all of it, and nil if nothing.
+// cleanBatch returns what stays of b: b itself if that is all of it, and nil if
+// nothing. It must see every batch from the log's first on, and may see one twice.
 func (c *cleaning) cleanBatch(b record.Batch) (record.Batch, error) {
-	if b.IsTransactional() {
-		// It may hold a value that a later tombstone deletes.
-		c.tombstonesGoBelow = min(c.tombstonesGoBelow, b.BaseOffset())
-	}
-	if b.IsTransactional() || b.IsControl() || b.BaseOffset() >= c.end {
+	isAborted, err := c.isAborted(b)
+	switch {
+	case err != nil:
+		return nil, err
+	case b.BaseOffset() >= c.end:
 		return b, nil
+	case b.IsControl():
+		return c.cleanMarker(b)
 	}
-	horizonMs, hasHorizon := b.DeleteHorizon()
-	isExpired := hasHorizon && c.nowMs >= horizonMs
 	// A batch has one clock for all its tombstones, so it starts when the last is cleaned.
 	newHorizonMs := int64(record.NoDeleteHorizon)
 	if b.NextOffset() <= c.end {
-		newHorizonMs = c.nowMs + min(c.Policy.DeleteRetentionMs, math.MaxInt64-c.nowMs)
+		newHorizonMs = c.newHorizonMs()
 	}
+	isExpired := c.isExpired(b)
 	thinned, err := c.thinner.Thin(b, newHorizonMs, func(r record.Keyed) bool {
 		switch {
+		case isAborted:
+			return false
 		case r.Offset >= c.end || r.HasHugeKey:
 			return true
 		case r.Key == nil: // from before the topic was compacted
@@ -196,14 +223,27 @@ func (c *cleaning) cleanBatch(b record.Batch) (record.Batch, error) {
 		}
 		return !c.keys.isReplaced(r.Key, r.Offset)
 	})
-	if err != nil {
+	if err != nil || thinned.Count() == 0 && !c.isNeededEmpty(b) {
 		return nil, err
 	}
-	// A bare header carries a producer's sequence, or takes consumers to the end of what was cleaned.
-	if thinned.Count() == 0 && b.NextOffset() < c.end && !c.log.IsProducersLast(b) {
-		return nil, nil
+	if b.IsTransactional() {
+		c.unspent[b.ProducerID()] = true
 	}
 	return thinned, nil
+}
+
+// isNeededEmpty reports whether b carries a producer's state, or takes consumers to the end of what was cleaned.
+func (c *cleaning) isNeededEmpty(b record.Batch) bool {
+	return b.NextOffset() >= c.end || c.log.IsProducersLast(b)
+}
+
+func (c *cleaning) isExpired(b record.Batch) bool {
+	horizonMs, hasHorizon := b.DeleteHorizon()
+	return hasHorizon && c.nowMs >= horizonMs
+}
+
+func (c *cleaning) newHorizonMs() int64 {
+	return c.nowMs + min(c.Policy.DeleteRetentionMs, math.MaxInt64-c.nowMs)
 }
 
 // scan reads batches at the throttle's pace, until visit returns errEnough.

@@ -25,11 +25,12 @@ func backlogOf(l Log, nowMs int64) backlog {
 	b := backlog{Log: l, since: l.Log.End()}
 	b.from = l.Log.CleanedTo()
 	segments := l.Log.Segments()
+	_, lastStable := l.Log.Bounds(l.HighWatermark)
 	var dirtyBytes int64
 	for i, s := range segments[:len(segments)-1] {
 		isDirty := s.Next > b.from
 		isYoung := l.Policy.MinCompactionLagMs > 0 && nowMs-s.MaxTimestamp < l.Policy.MinCompactionLagMs
-		if s.Next > l.HighWatermark || isDirty && isYoung {
+		if s.Next > lastStable || isDirty && isYoung {
 			break
 		}
 		b.segments, b.until = segments[:i+1], s.Next

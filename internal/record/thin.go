@@ -46,7 +46,7 @@ func (c *Codecs) NewThinner() *Thinner {
 
 // Thin returns a stored batch with only the records that keep accepts. Those
 // are unchanged, and so are the batch's offsets, producer, epoch and codec. If
-// a tombstone stays and the batch has no delete horizon, it gets horizonMs.
+// a tombstone or a marker stays and the batch has no delete horizon, it gets horizonMs.
 //
 // The result is b itself if nothing changes, and a bare header if no record
 // stays. It is valid until the next call. As with Each, keep must not wait.
@@ -106,7 +106,7 @@ func (t *Thinner) choose(p *payload, keep func(Keyed) bool) (left survivors, err
 				left.firstTimestamp, left.maxTimestamp = timestamp, timestamp
 			}
 			left.maxTimestamp = max(left.maxTimestamp, timestamp)
-			left.hasTombstone = left.hasTombstone || r.IsTombstone
+			left.hasTombstone = left.hasTombstone || r.IsTombstone || p.batch.IsControl()
 		}
 		index++
 		return true
