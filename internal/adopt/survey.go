@@ -7,22 +7,17 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
 // survey reads the header of every batch in one partition. It goes by the
-// batches, because a crash can leave Kafka's .txnindex and .snapshot files behind them.
+// batches, because a crash can leave Kafka's other files behind them.
 type survey struct {
 	*planner
 	Partition
 	// end is the offset after the last batch so far.
 	end         int64
 	leaderEpoch int32
-	// open has, for each producer in a transaction, the offset of its last record.
-	open map[int64]int64
-	// lastAborted is the offset of the last record of an aborted transaction.
-	lastAborted int64
 	// torn is set from the first damage that recovery will find, and end the log at.
 	torn bool
 }
@@ -32,7 +27,6 @@ func (s *survey) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.open, s.lastAborted = map[int64]int64{}, kafka.NoOffset
 	for i, segment := range segments {
 		if i > 0 && segment.base > max(s.end, s.RecoveryPoint) && !s.torn {
 			s.plan.RecoveryPoints[s.Path] = segment.base
@@ -42,12 +36,9 @@ func (s *survey) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !whole && len(s.open) > 0 {
-			break // the markers may have been in what cannot be read
-		}
 		s.torn = s.torn || !whole && (i == len(segments)-1 || segments[i+1].base > s.RecoveryPoint)
 	}
-	return s.checkTransactions()
+	return nil
 }
 
 func (s *survey) list() (segments []segmentFile, err error) {
@@ -76,18 +67,13 @@ func (s *survey) readSegment(ctx context.Context, path string) (whole bool, err 
 	defer file.Close()
 	for at := int64(0); at < file.size; {
 		batch, err := file.headerAt(at)
-		if err == nil && batch.IsControl() {
-			batch, err = file.batchAt(at)
-		}
 		if errors.Is(err, errUnsound) || err == nil && batch.BaseOffset() < s.end {
 			return s.explainRest(file, at)
 		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return false, err
 		}
-		if err := s.note(batch); err != nil {
-			return false, fmt.Errorf("the batch at byte %d of %q cannot be read: %w", at, path, err)
-		}
+		s.note(batch)
 		at += int64(batch.Size())
 	}
 	return true, nil
@@ -105,47 +91,10 @@ func (s *survey) explainRest(file *batchFile, at int64) (harmless bool, err erro
 	return harmless, err
 }
 
-func (s *survey) note(batch record.Batch) error {
+func (s *survey) note(batch record.Batch) {
 	producer := batch.ProducerID()
 	s.end, s.leaderEpoch = batch.NextOffset(), max(s.leaderEpoch, batch.LeaderEpoch())
 	if producer < implausibleProducerID/2 {
 		s.nextProducerID = max(s.nextProducerID, producer+1)
 	}
-	if !batch.IsControl() {
-		// Compaction empties the batches of an aborted transaction.
-		if batch.IsTransactional() && batch.Count() > 0 {
-			s.open[producer] = batch.LastOffset()
-		}
-		return nil
-	}
-	var malformed error
-	err := s.Codecs.Each(batch, func(marker record.Record) bool {
-		var kind int16
-		kind, malformed = controlType(marker.Key)
-		if last, isOpen := s.open[producer]; isOpen && kind == abortMarker {
-			s.lastAborted = max(s.lastAborted, last)
-		}
-		if kind == abortMarker || kind == commitMarker {
-			delete(s.open, producer)
-		}
-		return false
-	})
-	return cmp.Or(err, malformed)
-}
-
-func (s *survey) checkTransactions() error {
-	if len(s.open) > 0 {
-		return fmt.Errorf("partition %q has an open transaction of producer %d, and Tidemark has no transactions; run Kafka until it is committed",
-			s.Name, sortedKeys(s.open)[0])
-	}
-	start := s.StartOffset
-	if start > s.end {
-		start = 0 // the log ignores it too
-	}
-	// The group coordinator heeds the markers itself.
-	if s.lastAborted >= start && s.Name.Topic != kafka.OffsetsTopic {
-		return fmt.Errorf("partition %q has records of aborted transactions up to offset %d, which Tidemark would serve as committed; "+
-			"run Kafka until retention, compaction or kafka-delete-records has removed them", s.Name, s.lastAborted)
-	}
-	return nil
 }

@@ -24,6 +24,17 @@ func (l *Log) applyToProducers(b record.Batch) producer.Effect {
 	return l.producers.Apply(b)
 }
 
+// EndMissed is producer.State.EndMissed. It takes next to no time if there are none.
+func (l *Log) EndMissed(from, stable int64) {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if l.producers.OldestOpen() < stable {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.producers.EndMissed(from, stable)
+	}
+}
+
 // Standing is producer.State.Standing at the log's end.
 func (l *Log) Standing(producerID int64, epoch int16, since int64) (open bool, err error) {
 	l.appendMu.Lock()

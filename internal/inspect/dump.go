@@ -102,7 +102,7 @@ func (d *dump) partition(p *partition) {
 			continue
 		}
 		d.segment(p, s)
-		d.extras(s.sibling(commitlog.IndexSuffix), s.sibling(commitlog.TimeIndexSuffix), s.sibling(commitlog.SummarySuffix))
+		d.extras(s.sibling(commitlog.IndexSuffix), s.sibling(commitlog.TimeIndexSuffix), s.sibling(commitlog.AbortedSuffix), s.sibling(commitlog.SummarySuffix))
 	}
 	for _, s := range p.snapshots {
 		d.extras(s.path)
@@ -123,6 +123,8 @@ func (d *dump) file(path string, found kind) {
 	switch found {
 	case offsetIndexFile, timeIndexFile:
 		d.index(path, found == timeIndexFile)
+	case abortedFile:
+		d.abortedList(path)
 	case summaryFile:
 		if s, ok := d.readSummary(path); ok {
 			d.show("summary", path, Fields{
@@ -232,6 +234,7 @@ func describeBatch(b batch) Fields {
 }
 
 func (d *dump) records(b batch, decode bool) {
+	marker, isMarker := b.marker()
 	b.records(true, func(r record.Record, headers record.Headers) bool {
 		if !d.wants(r.Offset, r.Offset) && b.scanner.spans(b.header) {
 			return true
@@ -239,6 +242,9 @@ func (d *dump) records(b batch, decode bool) {
 		fields, raw := Fields{{"offset", r.Offset}, {"timestamp", Millis(r.Timestamp)}}, true
 		if b.header.IsControl() {
 			fields = fields.with("control", controlType(r.Key))
+			if isMarker {
+				fields, raw = fields.with("coordinatorEpoch", marker.CoordinatorEpoch), false
+			}
 		} else if decode {
 			stored, err := decodeStored(r)
 			if b.reportUndecoded(r, err); err == nil {

@@ -36,6 +36,7 @@ const (
 	segmentFile
 	offsetIndexFile
 	timeIndexFile
+	abortedFile
 	summaryFile
 	snapshotFile
 	epochsFile
@@ -58,6 +59,8 @@ func kindOfFile(name string) kind {
 			return offsetIndexFile
 		case commitlog.TimeIndexSuffix:
 			return timeIndexFile
+		case commitlog.AbortedSuffix:
+			return abortedFile
 		case commitlog.SummarySuffix:
 			return summaryFile
 		case commitlog.SnapshotSuffix:
@@ -84,7 +87,7 @@ func (r *run) kindOf(path string) (kind, error) {
 	if !info.IsDir() {
 		found := kindOfFile(filepath.Base(path))
 		if found == unknownFile {
-			return found, errors.New("its name is not that of a .log, .index, .timeindex, .summary, .snapshot or checkpoint file")
+			return found, errors.New("its name is not that of a .log, .index, .timeindex, .txnindex, .summary, .snapshot or checkpoint file")
 		}
 		file, _, err := r.open(path)
 		if err != nil {

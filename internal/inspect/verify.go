@@ -99,6 +99,8 @@ type partitionCheck struct {
 
 	epochs    *epochsCheck
 	producers *producersCheck
+	// transactions is by producer id.
+	transactions map[int64]transaction
 }
 
 // gap is the offsets between a segment and the next.
@@ -109,7 +111,7 @@ type gap struct {
 }
 
 func (r *run) newPartitionCheck(p *partition) *partitionCheck {
-	return &partitionCheck{run: r, partition: p, epoch: kafka.NoEpoch, endKnown: true}
+	return &partitionCheck{run: r, partition: p, epoch: kafka.NoEpoch, endKnown: true, transactions: map[int64]transaction{}}
 }
 
 func (r *run) verifyPartition(p *partition) {
@@ -135,6 +137,7 @@ func (r *run) verifyPartition(p *partition) {
 	c.judgeGaps()
 	c.finishEpochs()
 	c.finishProducers()
+	c.reportOpenTransactions()
 	c.verifyCheckpoints()
 	c.verifyOtherFiles()
 }
@@ -200,7 +203,7 @@ func (c *partitionCheck) verifyOtherFiles() {
 		switch _, suffix, _ := commitlog.ParseName(filepath.Base(path)); {
 		case commitlog.IsCut(suffix):
 			c.report(Notice, path, 0, "an earlier start set these bytes aside")
-		case suffix != commitlog.IndexSuffix && suffix != commitlog.TimeIndexSuffix && suffix != commitlog.SummarySuffix:
+		case !slices.Contains([]string{commitlog.IndexSuffix, commitlog.TimeIndexSuffix, commitlog.AbortedSuffix, commitlog.SummarySuffix}, suffix):
 		case c.missing(strings.TrimSuffix(path, suffix) + commitlog.LogSuffix):
 			c.report(Repairable, path, 0, "its segment is gone; a start removes it")
 		}

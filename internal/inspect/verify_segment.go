@@ -13,6 +13,7 @@ type segmentCheck struct {
 	*partitionCheck
 	segment
 	offsets, times *indexCheck // nil if there is no such file to read
+	aborted *abortedCheck // likewise
 	greatest       int64       // timestamp
 	end            int64       // the position after the last batch that was in order
 	// orderly says that every byte so far was a sound batch in its place. An
@@ -30,6 +31,7 @@ func (c *partitionCheck) verifySegment(s segment) int64 {
 	withIndexes := s.base >= 0 && !s.swapping && c.only != s.path
 	if withIndexes {
 		sc.offsets, sc.times = sc.startIndex(commitlog.IndexSuffix), sc.startIndex(commitlog.TimeIndexSuffix)
+		sc.aborted = sc.startAborted()
 	}
 	for _, x := range []*indexCheck{sc.offsets, sc.times} {
 		if x != nil {
@@ -41,6 +43,9 @@ func (c *partitionCheck) verifySegment(s segment) int64 {
 		if b.sound {
 			sc.verifyPlace(b)
 			sc.verifyRecords(b, decode && !b.header.IsControl())
+			if b.header.IsTransactional() {
+				sc.verifyTransaction(b)
+			}
 		}
 		return true
 	})
@@ -142,6 +147,7 @@ func (c *segmentCheck) finishIndexes(size int64) {
 	}
 	c.finishIndex(c.offsets, commitlog.IndexSuffix, size, believed)
 	c.finishIndex(c.times, commitlog.TimeIndexSuffix, size, believed)
+	c.finishAborted(believed)
 }
 
 func (r *run) readSummary(path string) (commitlog.StoredSummary, bool) {

@@ -48,7 +48,7 @@ func (c Copy) Extent() (extent Extent, err error) {
 func (c Copy) Epochs() iter.Seq2[int32, int64] { return c.log.Epochs() }
 
 // Marks are the offsets that a leader sends with its batches.
-type Marks struct{ Start, HighWatermark, CleanedByAll int64 }
+type Marks struct{ Start, HighWatermark, LastStable, CleanedByAll int64 }
 
 // Extend stores what the leader sent after finding no divergence. batches may be none.
 func (c Copy) Extend(batches []byte, leaders Marks) error {
@@ -58,6 +58,11 @@ func (c Copy) Extend(batches []byte, leaders Marks) error {
 				c.savedStart = 0 // a batch around the start lowers the saved one to its base
 			}
 			_, err = c.log.AppendReplicated(batches, c.Epoch)
+		}
+		// A replica that copies slowly can get a record, and then miss the marker that
+		// went after it. Such a record has been replaced, so its outcome matters to nobody.
+		if leaders.LastStable > leaders.Start && c.log.End().Offset >= leaders.HighWatermark {
+			c.log.EndMissed(leaders.Start, leaders.LastStable)
 		}
 		// An empty log goes back to the base of a batch around its start, and may then fail to store it.
 		if committed := min(max(leaders.HighWatermark, c.highWatermark), c.log.End().Offset); committed != c.highWatermark {

@@ -78,6 +78,11 @@ func (p *Partition) ViewFor(follower Follower, leaderEpoch int32) (View, error) 
 		return View{}, err
 	case p.role.lead.Follows(follower.ID):
 		view.limit = p.log.End()
+		if view.highWatermark < view.epochStart {
+			// A follower counts on every marker below it, and after a restart this
+			// broker does not know which of them lie above the high watermark.
+			view.lastStable = view.start
+		}
 		return view, nil
 	case leaderEpoch != kafka.NoEpoch:
 		// It may have heard of its assignment before this broker has.

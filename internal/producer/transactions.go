@@ -49,10 +49,14 @@ func (t *transactions) begin(first int64) {
 	t.open = slices.Insert(t.open, i, first)
 }
 
-func (t *transactions) end(first, marker int64) {
+func (t *transactions) close(first int64) {
 	if i, found := slices.BinarySearch(t.open, first); found {
 		t.open = slices.Delete(t.open, i, i+1)
 	}
+}
+
+func (t *transactions) end(first, marker int64) {
+	t.close(first)
 	kept, _ := slices.BinarySearchFunc(t.unsettled, first, func(e extent, first int64) int { return cmp.Compare(e.first, first) })
 	if kept == maxUnsettled {
 		kept--
@@ -90,6 +94,18 @@ func (s *State) Settle(highWatermark int64) {
 	t := &s.transactions
 	if rest := t.unsettledAt(highWatermark); len(rest) < len(t.unsettled) {
 		t.unsettled = t.unsettled[:copy(t.unsettled, rest)]
+	}
+}
+
+// EndMissed ends the open transactions whose batches all lie from offset `from`
+// on and below stable. It is for a replica that has been told that they are over,
+// and whose leader had compacted away their markers before it could copy them.
+func (s *State) EndMissed(from, stable int64) {
+	for _, h := range s.producers {
+		if first := h.transactionFrom; h.inTransaction() && first >= from && h.count > 0 && h.newest().LastOffset < stable {
+			h.transactionFrom = noTransaction
+			s.transactions.close(first)
+		}
 	}
 }
 
