@@ -195,7 +195,6 @@ func quota(remove bool, entity ...any) []byte {
 
 func TestRefusals(t *testing.T) {
 	appending := func(records ...[]byte) func(*stopped) { return func(k *stopped) { k.Append(records...) } }
-	writing := func(batches ...record.Batch) func(*stopped) { return func(k *stopped) { k.write(batches...) } }
 	for want, arrange := range map[string]func(*stopped){
 		"3 controllers":                  func(k *stopped) { k.Elect(1, 2, 3) },
 		"2 controllers":                  func(k *stopped) { k.AppendControl(6, int16(0), []any{kt.Struct{self}, kt.Struct{int32(2)}}) },
@@ -224,16 +223,13 @@ func TestRefusals(t *testing.T) {
 			path := k.Snapshot(k.Next, topic("t", 5)...)
 			k.Put(path, k.Get(path)[:record.Batch(k.Get(path)).Size()])
 		},
-		"from offset 4":                  func(k *stopped) { k.Next++; k.Roll(); k.Elect(self) },
-		"metadata.log.dir":               func(k *stopped) { k.source.MetadataDir = "/elsewhere" },
-		"log.dirs the value that":        func(k *stopped) { k.source.Partitions, k.source.DirIDs = nil, nil },
-		"is in both":                     func(k *stopped) { k.source.Partitions = slices.Repeat(k.source.Partitions, 2) },
-		"no valid partition.metadata":    func(k *stopped) { k.write(plain(0)); k.Put(ordersDir + "/partition.metadata") },
-		"swapping in":                    func(k *stopped) { k.Put(kt.SegmentPath(ordersDir, 0) + ".swap") },
-		"before v2":                      func(k *stopped) { k.Put(kt.SegmentPath(ordersDir, 0), oldMessage(), plain(1)) },
-		"transaction of producer 8":      writing(inTransaction(7, 0), inTransaction(8, 1), kt.Marker(7, 2, true)),
-		"transactions up to offset 1":    writing(plain(0), inTransaction(7, 1), kt.Marker(7, 2, false), inTransaction(7, 3), kt.Marker(7, 4, true)),
-		"open transaction of producer 7": writing(inTransaction(7, 0), kt.Marker(7, 1, true)[:70]),
+		"from offset 4":               func(k *stopped) { k.Next++; k.Roll(); k.Elect(self) },
+		"metadata.log.dir":            func(k *stopped) { k.source.MetadataDir = "/elsewhere" },
+		"log.dirs the value that":     func(k *stopped) { k.source.Partitions, k.source.DirIDs = nil, nil },
+		"is in both":                  func(k *stopped) { k.source.Partitions = slices.Repeat(k.source.Partitions, 2) },
+		"no valid partition.metadata": func(k *stopped) { k.write(plain(0)); k.Put(ordersDir + "/partition.metadata") },
+		"swapping in":                 func(k *stopped) { k.Put(kt.SegmentPath(ordersDir, 0) + ".swap") },
+		"before v2":                   func(k *stopped) { k.Put(kt.SegmentPath(ordersDir, 0), oldMessage(), plain(1)) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			k := newStopped(t)
@@ -254,7 +250,7 @@ func TestWhatWasRemovedAgainIsNoObstacle(t *testing.T) {
 		kt.Record(1, 0, int32(2), int64(7)), kt.Record(21, 0, int8(3)))
 	k.Elect(self)
 	emptied := kt.From(9, 5, kt.Transactional, nil)
-	k.write(inTransaction(7, 0), kt.Marker(7, 1, false), inTransaction(7, 2), kt.Marker(7, 3, true), kt.Marker(8, 4, false), emptied, kt.Marker(9, 6, false))
+	k.write(inTransaction(7, 0), kt.Marker(7, 1, false), inTransaction(7, 2), kt.Marker(7, 3, true), kt.Marker(8, 4, false), emptied, kt.Marker(9, 6, false), inTransaction(8, 7))
 	k.source.Partitions[0].StartOffset = 1
 	k.mustHaveTopics("orders")
 }

@@ -77,10 +77,7 @@ func (p *planner) addTopic(id kafka.UUID, t *topic) error {
 	}
 	p.add(&metadata.CreateTopic{ID: id, Name: t.name})
 	p.plan.Topics++
-	switch t.name {
-	case kafka.TransactionStateTopic:
-		p.notice("transactions were in use: what they committed is kept, but Tidemark refuses transactional producers")
-	case kafka.ShareStateTopic:
+	if t.name == kafka.ShareStateTopic {
 		p.notice("share groups were in use: their state stays in %s, but Tidemark does not serve them", t.name)
 	}
 	return p.addTopicSettings(id, t.name)

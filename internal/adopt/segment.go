@@ -148,8 +148,6 @@ func ignoreUnsound(err error) error {
 
 // The types of control records, which follow a version in their keys.
 const (
-	abortMarker    = 0
-	commitMarker   = 1
 	leaderChange   = 2
 	snapshotHeader = 3
 	snapshotFooter = 4

@@ -80,6 +80,8 @@ func routes() []route {
 		{kmsg.ListOffsets, 0, 11, clients, listing, answer((*API).listOffsets), screened(screenListOffsets)},
 		{kmsg.OffsetForLeaderEpoch, 0, 4, clients, listing, answer((*API).offsetForLeaderEpoch), screened(screenOffsetForLeaderEpoch)},
 		{kmsg.DeleteRecords, 0, 2, clients, listing, mayWait((*API).deleteRecords), screened(screenDeleteRecords)},
+		{kmsg.DescribeProducers, 0, 0, clients, listing, answer((*API).describeProducers), screened(screenDescribeProducers)},
+		{kmsg.WriteTxnMarkers, 0, 2, clients, listing, answer((*API).writeTxnMarkers), allOrNothing(checkWriteTxnMarkers, refuseWriteTxnMarkers)},
 
 		{kmsg.InitProducerID, 0, 5, clients, small, answer((*API).initProducerID), allOrNothing(checkInitProducerID, refuseInitProducerID)},
 		{kmsg.AddPartitionsToTxn, 0, 5, clients, listing, answer((*API).addPartitionsToTxn), screened(screenAddPartitionsToTxn)},

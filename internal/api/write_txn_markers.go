@@ -68,7 +68,7 @@ func (a *API) appendMarker(ctx context.Context, name kafka.TopicPartition, marke
 	case marker.ProducerID < 0:
 		err = kafka.InvalidRequest.Errorf("A marker needs a producer id.")
 	case name.Topic == kafka.OffsetsTopic:
-		m.end, m.leaderEpoch, err = a.Groups.AppendMarker(ctx, name.Partition, marker)
+		err = kafka.InvalidRequest.Errorf("Offsets cannot be part of a transaction.")
 	default:
 		m.leaderEpoch, _ = m.partition.LeaderEpoch()
 		m.end, err = m.partition.AppendMarker(marker, m.leaderEpoch)

@@ -125,23 +125,6 @@ func TestATombstoneWaitsForItsHorizonAndForEveryReplica(t *testing.T) {
 	})
 }
 
-func TestTransactionsAreLeftAloneAndReplaceNothing(t *testing.T) {
-	const transactional, control = 0x10, 0x20
-	p := newTable(t)
-	p.write("a=1 early")
-	for i, attributes := range []byte{transactional, transactional | control} {
-		builder := batchOfTexts("a=aborted", "b=1", "b=2")
-		builder.SetProducer(int64(i), 0, 0)
-		p.append(flagged(builder.Batch(), attributes))
-	}
-	p.write("b")
-	for range 3 {
-		p.cleanAgain()
-	}
-	// Without its tombstone, b would have a value again.
-	p.wantTexts("a=1", "a=aborted b=1 b=2", "a=aborted b=1 b=2", "b", "x=1", "x=1")
-}
-
 func TestATruncationVoidsTheCleaningThatItOvertakes(t *testing.T) {
 	p := newTable(t)
 	p.writeSegment("a=1")

@@ -169,7 +169,10 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 	if err := f.checkUnchanged(ctx, r, answer.RecordBatches); err != nil {
 		return err
 	}
-	marks := partition.Marks{Start: answer.LogStartOffset, HighWatermark: answer.HighWatermark, CleanedByAll: wire.Cleaned(&answer.UnknownTags)}
+	marks := partition.Marks{
+		Start: answer.LogStartOffset, HighWatermark: answer.HighWatermark, LastStable: answer.LastStableOffset,
+		CleanedByAll: wire.Cleaned(&answer.UnknownTags),
+	}
 	if err := r.Extend(answer.RecordBatches, marks); err != nil {
 		return err
 	}

@@ -12,10 +12,10 @@ import (
 type segmentCheck struct {
 	*partitionCheck
 	segment
-	offsets, times *indexCheck // nil if there is no such file to read
-	aborted *abortedCheck // likewise
-	greatest       int64       // timestamp
-	end            int64       // the position after the last batch that was in order
+	offsets, times *indexCheck   // nil if there is no such file to read
+	aborted        *abortedCheck // likewise
+	greatest       int64         // timestamp
+	end            int64         // the position after the last batch that was in order
 	// orderly says that every byte so far was a sound batch in its place. An
 	// index is compared only that far, so that one fault is not reported twice.
 	orderly bool

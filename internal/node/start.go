@@ -306,7 +306,7 @@ func (n *Node) newServer(p *parts) *server.Server {
 	p.api.HostFor = n.newHostChooser().hostFor
 	p.handler = api.New(p.api)
 	if n.Config.IsBroker {
-		p.api.TxnLink.Attach(txnlink.Local{Claim: p.api.Transactions.Claim})
+		p.api.TxnLink.Attach(txnlink.Local{Claim: p.api.Transactions.Claim, WriteMarkers: p.handler.WriteMarkers})
 	}
 	var handler server.Handler = p.handler
 	if n.Intercept != nil {
