@@ -68,7 +68,8 @@ func (a *API) appendMarker(ctx context.Context, name kafka.TopicPartition, marke
 	case marker.ProducerID < 0:
 		err = kafka.InvalidRequest.Errorf("A marker needs a producer id.")
 	case name.Topic == kafka.OffsetsTopic:
-		err = kafka.InvalidRequest.Errorf("Offsets cannot be part of a transaction.")
+		m.end, m.leaderEpoch, err = a.Groups.AppendMarker(ctx, name.Partition, marker.ProducerID, marker.Commit,
+			func(leaderEpoch int32) (int64, error) { return m.partition.AppendMarker(marker, leaderEpoch) })
 	default:
 		m.leaderEpoch, _ = m.partition.LeaderEpoch()
 		m.end, err = m.partition.AppendMarker(marker, m.leaderEpoch)

@@ -39,10 +39,9 @@ func (p *Partition) Guard(producerID int64, producerEpoch int16) (g Guard, err e
 	return g, err
 }
 
-// CheckGuard fails if the transaction has ended since the guard was taken. The
-// answer holds for as long as the caller keeps markers out.
-func (p *Partition) CheckGuard(g Guard) error {
-	if leaderEpoch, leading := p.LeaderEpoch(); !leading || leaderEpoch != g.leaderEpoch {
+// checkGuard fails if the transaction has ended since the guard was taken. It needs appendMu.
+func (p *Partition) checkGuard(g *Guard) error {
+	if !p.role.leadsIn(g.leaderEpoch) {
 		return kafka.NotLeaderOrFollower
 	}
 	_, err := p.log.Standing(g.producerID, g.producerEpoch, g.since)

@@ -129,7 +129,7 @@ func (p *Partition) append(batch record.Batch, how appending) (commitlog.Appende
 		return commitlog.Appended{}, err
 	}
 	if how.guard != nil {
-		if err := p.CheckGuard(*how.guard); err != nil {
+		if err := p.checkGuard(how.guard); err != nil {
 			return commitlog.Appended{}, err
 		}
 	}
