@@ -42,7 +42,9 @@ func sizesOf(partitions []logdir.PartitionUsage, wanted func(kafka.TopicPartitio
 			topics = append(topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: p.Topic})
 		}
 		topic := &topics[places[p.Topic]]
-		topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p.Partition, Size: p.Bytes})
+		topic.Partitions = append(topic.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{
+			Partition: p.Partition, Size: p.Bytes, OffsetLag: p.Lag, IsFuture: p.IsFuture,
+		})
 	}
 	return topics
 }

@@ -61,6 +61,7 @@ func routes() []route {
 		{kmsg.CreatePartitions, 0, 3, clients | controllers, listing, boundedList(answer((*API).createPartitions)), screened(screenCreatePartitions)},
 		{kmsg.AlterConfigs, 0, 2, clients | controllers, listing, boundedList(answer((*API).alterConfigs)), screened(screenAlterConfigs)},
 		{kmsg.IncrementalAlterConfigs, 0, 1, clients | controllers, listing, boundedList(answer((*API).incrementalAlterConfigs)), screened(screenIncrementalAlterConfigs)},
+		{kmsg.AlterReplicaLogDirs, 0, 2, clients, listing, answer((*API).alterReplicaLogDirs), onClusterItems(acl.Alter, refuseAlterReplicaLogDirs)},
 		{kmsg.DescribeClientQuotas, 0, 1, clients, lengthy, answer((*API).describeClientQuotas), onCluster(acl.DescribeConfigs)},
 		{kmsg.AlterClientQuotas, 0, 1, clients | controllers, listing, answer((*API).alterClientQuotas), onClusterItems(acl.AlterConfigs, controller.RefuseAlterClientQuotas)},
 		{kmsg.ElectLeaders, 0, 2, clients | controllers, listing, answer((*API).electLeaders), onClusterItems(acl.Alter, controller.RefuseElectLeaders)},

@@ -117,13 +117,13 @@ func (b *Broker) Await(ctx context.Context, ready func(*metadata.Image) bool) *m
 // publishes image. brokerEpoch is that of this process's registration.
 func (b *Broker) Apply(image *metadata.Image, brokerEpoch int64) error {
 	before := b.published.Load()
+	settings := b.settingsIn(image, before)
+	b.throttleCopying(image, &settings.Limits)
 	changed, err := b.Partitions.Apply(image)
 	if err != nil {
 		return err
 	}
 	b.Fetches.Interrupt()
-	settings := b.settingsIn(image, before)
-	b.throttleCopying(image, &settings.Limits)
 	b.fetchers.Spread(settings.ReplicaFetchers)
 	b.fetchers.Apply(image, brokerEpoch, changed)
 	b.leaderless.update(changed)

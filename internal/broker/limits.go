@@ -47,6 +47,7 @@ func (b *Broker) throttleCopying(image *metadata.Image, limits *config.Limits) {
 			}
 		}
 	}
+	b.Partitions.SetMoveRate(limits.MoveRate)
 	b.Fetches.Throttle().SetRate(limits.LeaderRate)
 	b.Fetches.Throttle().Cover(sent)
 	b.fetchers.Throttle().SetRate(limits.FollowerRate)

@@ -25,7 +25,7 @@ func (l *Log) SaveStart() error {
 	if err := l.Sync(start); err != nil {
 		return err
 	}
-	if err := l.store.raiseCheckpoint(l.dir, Checkpoint{StartOffset: start}); err != nil {
+	if err := l.store.raiseCheckpoint(l.Dir(), Checkpoint{StartOffset: start}); err != nil {
 		return l.writeError(err)
 	}
 	// Closing the log may have taken it out of the checkpoint.

@@ -38,7 +38,7 @@ type Settings struct {
 // segment come between listMu and filesMu.
 type Log struct {
 	store         *Store
-	dir           string
+	dir           string // a move changes it under sealMu, appendMu, syncMu, filesMu and mu
 	highWatermark atomic.Int64
 	queued        atomic.Bool // waiting for the store's workers
 

@@ -28,7 +28,7 @@ const (
 )
 
 func (l *Log) path(offset int64, suffix string) string {
-	return filepath.Join(l.dir, fmt.Sprintf("%0*d%s", offsetDigits, offset, suffix))
+	return filepath.Join(l.Dir(), fmt.Sprintf("%0*d%s", offsetDigits, offset, suffix))
 }
 
 // parseName splits the name of a file that is named after an offset.

@@ -23,7 +23,8 @@ var ErrOvertaken = errors.New("the log changed while it was being cleaned")
 // one goroutine, which must end it with Commit or Abort.
 type Rewriter struct {
 	log         *Log
-	from, until int64 // both are bases of segments
+	dir         string // where the log was; a move overtakes the rewrite
+	from, until int64  // both are bases of segments
 	// A truncation below either of these ends of the log overtakes the rewrite.
 	since, began  Position
 	intervalBytes int
@@ -46,7 +47,7 @@ func (l *Log) Rewrite(from, until int64, since Position) (*Rewriter, error) {
 	first, last := holding(v.segments, from), holding(v.segments, until-1)
 	switch {
 	case until <= from:
-		return nil, fmt.Errorf("no segment of %s lies from offset %d to %d", l.dir, from, until)
+		return nil, fmt.Errorf("no segment of %s lies from offset %d to %d", l.Dir(), from, until)
 	case !v.holds(since) || v.segments[first].base != from || last == len(v.segments)-1:
 		return nil, ErrOvertaken
 	}
@@ -64,7 +65,7 @@ func (l *Log) Rewrite(from, until int64, since Position) (*Rewriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.rewriting = true
+	l.rewriting, w.dir = true, l.dir
 	w.file, w.buffer = file, bufio.NewWriterSize(io.NewOffsetWriter(file, 0), rewriteBufferBytes)
 	return w, nil
 }
@@ -73,11 +74,11 @@ func (l *Log) Rewrite(from, until int64, since Position) (*Rewriter, error) {
 // old segments. It may have fewer records, or none.
 func (w *Rewriter) Append(b record.Batch) error {
 	if err := b.CheckCRC(); err != nil {
-		return fmt.Errorf("a rewritten batch of %s is not sound: %w", w.log.dir, err)
+		return fmt.Errorf("a rewritten batch of %s is not sound: %w", w.dir, err)
 	}
 	if b.BaseOffset() < w.index.next || b.LastOffset() >= w.until {
 		return fmt.Errorf("a rewritten batch of %s has offsets %d to %d, outside %d to %d",
-			w.log.dir, b.BaseOffset(), b.LastOffset(), w.index.next, w.until-1)
+			w.dir, b.BaseOffset(), b.LastOffset(), w.index.next, w.until-1)
 	}
 	if b.LastOffset()-w.from > math.MaxInt32 || w.index.size+int64(b.Size()) > math.MaxInt32 {
 		return fmt.Errorf("the batch at offset %d does not fit in %s", b.BaseOffset(), w.log.path(w.from, cleanedSuffix))
@@ -165,7 +166,7 @@ func (w *Rewriter) checkReplaceable() error {
 	l := w.log
 	v, err := l.view(), l.checkWritable()
 	switch {
-	case errors.Is(err, errClosed) || !v.holds(w.since) || !v.holds(w.began) || v.segments[len(v.segments)-1].base < w.until || v.segments[0].base > w.from:
+	case errors.Is(err, errClosed) || l.dir != w.dir || !v.holds(w.since) || !v.holds(w.began) || v.segments[len(v.segments)-1].base < w.until || v.segments[0].base > w.from:
 		return ErrOvertaken
 	case err != nil || v.segments[holding(v.segments, w.until)].start < v.end.at:
 		return err

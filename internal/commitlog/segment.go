@@ -18,12 +18,13 @@ type segment struct {
 	base     int64
 	openedMs int64 // stands in for its age if its records have no time
 
-	mu         sync.Mutex
-	file       vfs.File
-	references int
-	used       bool // since openFiles last looked
-	retired    bool
-	place      *list.Element // in openFiles, whose lock guards it
+	mu          sync.Mutex
+	file        vfs.File
+	formerFiles []vfs.File // from before a move, until the references are gone
+	references  int
+	used        bool // since openFiles last looked
+	retired     bool
+	place       *list.Element // in openFiles, whose lock guards it
 
 	// indexMu is held for a search or to add an entry, and across the I/O of
 	// loading the index. The log's writer reads a pinned index without it.
@@ -76,6 +77,7 @@ func (s *segment) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.references--
+	s.closeFormerFiles()
 	s.closeIfRetired()
 }
 
@@ -109,11 +111,7 @@ func (s *segment) closeFiles() {
 	// Whether the bytes reached the disk is for a sync to say, through any descriptor.
 	_ = s.file.Close()
 	s.file = nil
-	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
-	if !s.index.pinned {
-		s.index.unload()
-	}
+	s.unmapIndex()
 }
 
 // openFiles keeps the number of open segments near a limit, by closing those

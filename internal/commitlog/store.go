@@ -126,7 +126,7 @@ func (l *Log) storageError(err error) error {
 	s.metrics.errors.Inc()
 	now, last := time.Now().UnixNano(), s.lastComplaint.Load()
 	if now-last >= int64(complaintInterval) && s.lastComplaint.CompareAndSwap(last, now) {
-		s.log.Error("cannot read or write a partition's files", zap.String("dir", l.dir), zap.Error(err))
+		s.log.Error("cannot read or write a partition's files", zap.String("dir", l.Dir()), zap.Error(err))
 	}
 	message := "The broker cannot use this partition's files; its log has the cause."
 	if vfs.IsFull(err) {

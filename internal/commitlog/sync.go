@@ -154,7 +154,7 @@ func (l *Log) syncFiles(segments []placed) error {
 // kernel may have dropped the pages, and another would succeed without them.
 func (l *Log) writeError(err error) error {
 	if errors.Is(err, vfs.ErrSync) {
-		return l.halt(fmt.Errorf("records in %s may not be on the disk: %w", l.dir, err))
+		return l.halt(fmt.Errorf("records in %s may not be on the disk: %w", l.Dir(), err))
 	}
 	return l.storageError(err)
 }

@@ -71,13 +71,15 @@ type Dirs struct {
 	created       []string         // the directories and lock files that Lock made
 	needsTakeover bool
 
-	// mu guards each directory's partitions, and the trash.
-	mu    sync.Mutex
-	trash []string
+	// mu guards each directory's partitions, and what is to be done in the background.
+	mu     sync.Mutex
+	trash  []string
+	doomed map[kafka.TopicPartition]*deletion
+	moves
 
-	trashAdded chan struct{}
-	stop       chan struct{}
-	background sync.WaitGroup
+	trashAdded, deletionAdded chan struct{}
+	stop                      chan struct{}
+	background                sync.WaitGroup
 }
 
 // directory is one data directory.
@@ -95,8 +97,10 @@ type directory struct {
 	creating int
 	// retired counts the partitions that were renamed away, and retiredDurably those of them that were synced.
 	retired, retiredDurably int
-	// leftovers are deleted partitions whose files are still there.
-	leftovers []string
+	// retiring has the count of retired at which each name was freed, until that is synced.
+	retiring map[kafka.TopicPartition]int
+	// leftovers are deleted partitions whose files are still there, and futures the copies of unfinished moves.
+	leftovers, futures []string
 
 	checkpointMu sync.Mutex
 	checkpoints  [checkpointKinds]checkpointFile
@@ -158,9 +162,13 @@ func (d *Dirs) Claim(clusterID string) error {
 		LowerCheckpoint: d.lowerCheckpointAt, RaiseCheckpoint: d.raiseCheckpointAt,
 	})
 	d.stop, d.trashAdded = make(chan struct{}), make(chan struct{}, 1)
+	d.deletionAdded, d.moveAdded = make(chan struct{}, 1), make(chan struct{}, 1)
 	for _, dir := range d.data {
 		d.discard(dir.leftovers...)
+		d.resumeMoves(dir)
 	}
+	d.background.Go(d.moveWhenAdded)
+	d.background.Go(d.deleteWhenAdded)
 	d.background.Go(d.checkpointPeriodically)
 	d.background.Go(d.emptyTrashWhenAdded)
 	return nil

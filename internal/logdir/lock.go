@@ -25,7 +25,8 @@ func Lock(options Options) (*Dirs, error) {
 	}
 	options.MetadataDir = cmp.Or(options.MetadataDir, options.Paths[0])
 	options.CheckpointInterval = cmp.Or(options.CheckpointInterval, defaultCheckpointInterval)
-	d := &Dirs{options: options, clusterID: options.ClusterID}
+	d := &Dirs{options: options, clusterID: options.ClusterID, doomed: map[kafka.TopicPartition]*deletion{}}
+	d.preferred, d.moving = map[kafka.TopicPartition]*directory{}, map[kafka.TopicPartition]*move{}
 	for _, path := range options.Paths {
 		d.add(path)
 	}
@@ -60,6 +61,7 @@ func (d *Dirs) add(path string) {
 	if !slices.ContainsFunc(d.all, func(dir *directory) bool { return absolute(dir.path) == absolute(path) }) {
 		d.all = append(d.all, &directory{
 			path: filepath.Clean(path), cleanEpoch: kafka.NoEpoch, partitions: map[kafka.TopicPartition]*commitlog.Log{},
+			retiring: map[kafka.TopicPartition]int{},
 		})
 	}
 }
@@ -165,8 +167,10 @@ func (d *Dirs) inspect(dir *directory, inUse bool) error {
 		case entry.Type().IsRegular():
 		case isPartition:
 			dir.partitions[tp] = nil
-		case isDeletedName(name):
+		case isRetiredName(name, deletedSuffix):
 			dir.leftovers = append(dir.leftovers, dir.join(name))
+		case isRetiredName(name, futureSuffix) && d.isOurFuture(dir.join(name)):
+			dir.futures = append(dir.futures, dir.join(name))
 		}
 	}
 	switch {

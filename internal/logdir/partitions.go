@@ -1,6 +1,7 @@
 package logdir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -44,8 +45,8 @@ func retiredName(tp kafka.TopicPartition, suffix string) string {
 	return tp.Topic[:min(len(tp.Topic), maxNameBytes-len(tail))] + tail
 }
 
-func isDeletedName(name string) bool {
-	rest, found := strings.CutSuffix(name, deletedSuffix)
+func isRetiredName(name, suffix string) bool {
+	rest, found := strings.CutSuffix(name, suffix)
 	dot := strings.LastIndexByte(rest, '.')
 	unique, err := hex.DecodeString(rest[dot+1:])
 	_, isPartition := parsePartitionName(rest[:max(dot, 0)])
@@ -55,10 +56,12 @@ func isDeletedName(name string) bool {
 // Open returns a partition's log: recovered if a directory holds it under this
 // topic id, and otherwise new. What lies under its name with another id is set aside.
 func (d *Dirs) Open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (*commitlog.Log, error) {
+	d.finishDeletion(tp)
 	log, err := d.open(tp, id, settings)
 	if err != nil {
 		return nil, d.checkSync(fmt.Errorf("open partition %q: %w", tp, err))
 	}
+	d.heedPreference(tp)
 	return log, nil
 }
 
@@ -66,7 +69,7 @@ func (d *Dirs) open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.S
 	if _, ok := parsePartitionName(tp.String()); !ok || tp.Partition < 0 || id.IsZero() {
 		return nil, errors.New("it needs a legal name and a topic id")
 	}
-	var home *directory
+	var homes []*directory
 	for dir, log := range d.holders(tp) {
 		if log != nil {
 			return nil, errors.New("it is open already")
@@ -79,14 +82,19 @@ func (d *Dirs) open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.S
 			if err := d.setAside(dir, tp, stored); err != nil {
 				return nil, err
 			}
-		case home != nil:
-			return nil, fmt.Errorf("it is in both %q and %q; move one copy out of log.dirs", home.path, dir.path)
 		default:
-			home = dir
+			homes = append(homes, dir)
 		}
 	}
-	if home == nil {
+	if len(homes) == 0 {
 		return d.create(tp, id, settings)
+	}
+	home, err := d.chooseCopy(tp, homes)
+	if err == nil {
+		err = d.supersede(tp, home)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return d.recover(home, tp, settings)
 }
@@ -125,12 +133,17 @@ func (d *Dirs) create(tp kafka.TopicPartition, id kafka.UUID, settings commitlog
 	dir := slices.MinFunc(d.data, func(a, b *directory) int {
 		return len(a.partitions) + a.creating - len(b.partitions) - b.creating
 	})
+	dir = cmp.Or(d.preferred[tp], dir)
 	dir.creating++
+	isFreshlyFreed := slices.ContainsFunc(d.data, func(dir *directory) bool { return dir.retiring[tp] > 0 })
 	d.mu.Unlock()
 
 	var log *commitlog.Log
 	// An earlier log of this name, and its entries, must be gone for good before the new one exists.
-	err := d.syncRetirements()
+	var err error
+	if isFreshlyFreed {
+		err = d.syncRetirements()
+	}
 	if err == nil {
 		err = d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{})
 	}
@@ -156,11 +169,15 @@ func (d *Dirs) register(dir *directory, tp kafka.TopicPartition, log *commitlog.
 // Delete closes a partition's log and frees its name at once. The files go in
 // the background. Deleting a partition that is not here does nothing.
 func (d *Dirs) Delete(tp kafka.TopicPartition) error {
-	for dir, log := range d.holders(tp) {
+	d.replaceMove(tp, nil)
+	// Until the log is closed, a move may change its directory.
+	for _, log := range d.holders(tp) {
 		if log != nil {
 			log.Discard()
-			d.register(dir, tp, nil)
 		}
+	}
+	for dir := range d.holders(tp) {
+		d.register(dir, tp, nil)
 		path, err := d.retire(dir, tp, deletedSuffix)
 		if err != nil {
 			return fmt.Errorf("delete partition %q: %w", tp, err)
@@ -205,8 +222,7 @@ func (d *Dirs) removeIfEmpty(dir *directory, tp kafka.TopicPartition) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(dir.partitions, tp)
-	dir.retired++
+	dir.free(tp)
 }
 
 // setAside frees a partition's name. It keeps the directory, unless that is
@@ -238,9 +254,15 @@ func (d *Dirs) retire(dir *directory, tp kafka.TopicPartition, suffix string) (s
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	dir.free(tp)
+	return path, nil
+}
+
+// free notes that a partition's name is gone. It needs Dirs.mu.
+func (dir *directory) free(tp kafka.TopicPartition) {
 	delete(dir.partitions, tp)
 	dir.retired++
-	return path, nil
+	dir.retiring[tp] = dir.retired
 }
 
 // syncRetirements makes durable every rename that retire has done.
@@ -257,6 +279,7 @@ func (d *Dirs) syncRetirements() error {
 		}
 		d.mu.Lock()
 		dir.retiredDurably = max(dir.retiredDurably, retired)
+		maps.DeleteFunc(dir.retiring, func(_ kafka.TopicPartition, count int) bool { return count <= retired })
 		d.mu.Unlock()
 	}
 	return nil
@@ -267,10 +290,7 @@ func (d *Dirs) discard(paths ...string) {
 	d.mu.Lock()
 	d.trash = append(d.trash, paths...)
 	d.mu.Unlock()
-	select {
-	case d.trashAdded <- struct{}{}:
-	default:
-	}
+	wake(d.trashAdded)
 }
 
 func (d *Dirs) emptyTrashWhenAdded() {

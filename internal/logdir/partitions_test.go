@@ -178,7 +178,7 @@ func FuzzPartitionNames(f *testing.F) {
 			return
 		}
 		deleted, stray := retiredName(tp, deletedSuffix), retiredName(tp, straySuffix)
-		if tp.String() != name || isDeletedName(name) || !isDeletedName(deleted) || isDeletedName(stray) || len(deleted) > maxNameBytes {
+		if tp.String() != name || isRetiredName(name, deletedSuffix) || !isRetiredName(deleted, deletedSuffix) || isRetiredName(stray, deletedSuffix) || len(deleted) > maxNameBytes {
 			t.Fatalf("%q is retired as %q and %q", name, deleted, stray)
 		}
 	})

@@ -1,9 +1,10 @@
 package logdir
 
 import (
-	"maps"
 	"path/filepath"
+	"slices"
 
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
@@ -15,7 +16,7 @@ type Usage struct {
 	// Space is that of the directory's volume, unless Err says why it is not known.
 	vfs.Space
 	Err error
-	// Partitions are the open ones, in order of topic and number.
+	// Partitions are the open ones in order of topic and number, and then those that are moving in.
 	Partitions []PartitionUsage
 }
 
@@ -23,6 +24,9 @@ type Usage struct {
 type PartitionUsage struct {
 	kafka.TopicPartition
 	Bytes int64
+	// IsFuture marks the copy that a move is making, and Lag is how many offsets it lacks.
+	IsFuture bool
+	Lag      int64
 }
 
 // Usage describes the directories, in the order of log.dirs. It may be called
@@ -33,16 +37,37 @@ func (d *Dirs) Usage() []Usage {
 		usage := &all[i]
 		usage.Path = absolute(dir.path)
 		usage.Space, usage.Err = d.options.Disk.Space(dir.path)
-		d.mu.Lock()
-		partitions := maps.Clone(dir.partitions)
-		d.mu.Unlock()
-		for _, tp := range sortedPartitions(partitions) {
-			if log := partitions[tp]; log != nil {
-				usage.Partitions = append(usage.Partitions, PartitionUsage{TopicPartition: tp, Bytes: log.Size()})
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// A log is asked once where it is, so that one which is switching is listed once.
+	homes := map[*commitlog.Log]string{}
+	for i, dir := range d.data {
+		usage := &all[i]
+		for _, tp := range sortedPartitions(dir.partitions) {
+			if log := dir.partitions[tp]; log != nil && d.doomed[tp] == nil {
+				if homes[log] == "" {
+					homes[log] = filepath.Dir(log.Dir())
+				}
+				if homes[log] == dir.path {
+					usage.Partitions = append(usage.Partitions, PartitionUsage{TopicPartition: tp, Bytes: log.Size()})
+				}
 			}
 		}
 	}
+	for _, tp := range sortedPartitions(d.moving) {
+		if m := d.moving[tp]; homes[m.log] != m.to.path {
+			usage := &all[slices.Index(d.data, m.to)]
+			usage.Partitions = append(usage.Partitions, m.usage())
+		}
+	}
 	return all
+}
+
+func (m *move) usage() PartitionUsage {
+	bytes, end := m.mirror.Progress()
+	lag := m.log.End().Offset - max(end, m.log.StartOffset())
+	return PartitionUsage{TopicPartition: m.name, Bytes: bytes, IsFuture: true, Lag: max(lag, 0)}
 }
 
 func absolute(path string) string {

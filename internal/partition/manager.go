@@ -119,6 +119,7 @@ func (m *Manager) Apply(image *metadata.Image) (changed []*Partition, err error)
 		}
 	}
 	m.applied = image
+	defer m.dirs.AwaitDeletions(deletionPatience)
 
 	// Deletions come first, because a new topic may reuse a deleted one's name.
 	stale := m.troubled
@@ -266,9 +267,7 @@ func (m *Manager) discard(p *Partition) {
 		return
 	}
 	p.close()
-	if err := m.dirs.Delete(p.name); err != nil {
-		m.log.Error("could not delete a partition's files", zap.Stringer("partition", p.name), zap.Error(err))
-	}
+	m.dirs.DeleteSoon(p.name)
 }
 
 // Close stops every partition from serving. The logs belong to the data

@@ -23,6 +23,10 @@ func TestEveryHonouredTopicSettingReachesPartitions(t *testing.T) {
 		if !entry.Honoured || entry.Key == metadata.MinISRKey || entry.Key == "unclean.leader.election.enable" {
 			continue
 		}
+		// Fetches and fetchers obey these.
+		if entry.Key == config.LeaderThrottledKey || entry.Key == config.FollowerThrottledKey {
+			continue
+		}
 		if !slices.ContainsFunc([]string{"7", "2000000", "0.25", "true", "gzip", "compact", "LogAppendTime"}, func(value string) bool {
 			return resolve(map[string]string{entry.Key: value}) != resolve(nil)
 		}) {
