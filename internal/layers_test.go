@@ -21,6 +21,7 @@ var rows = [][]string{
 	{"broker"},
 	{"api", "web"},
 	{"node"},
+	{"devcluster"},
 	{"cli"},
 }
 

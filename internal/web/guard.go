@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"net/netip"
@@ -56,10 +57,11 @@ func isSameOrigin(r *http.Request) bool {
 }
 
 // ReadJSON decodes a request's one JSON value, and refuses fields that into lacks.
-func ReadJSON(w http.ResponseWriter, r *http.Request, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+// An empty body leaves into as it is.
+func ReadJSON(r *http.Request, into any) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("the body must be a JSON object with this route's fields: %w", err)
 	}
 	if decoder.More() {

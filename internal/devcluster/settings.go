@@ -1,0 +1,113 @@
+package devcluster
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
+)
+
+const (
+	controllerID = 0
+
+	// Only the first listener is on the real network.
+	clientListener     = "PLAINTEXT"
+	internalListener   = "INTERNAL"
+	controllerListener = "CONTROLLER"
+	// internalPort is every node's own on the network in memory.
+	internalPort = "9093"
+
+	// maxReplicas is the default replication factor, given that many brokers.
+	maxReplicas = 3
+	// coordinatorPartitions replaces Kafka's 50, whose files would be most of a start.
+	coordinatorPartitions = 3
+
+	advertisedKey = "advertised.listeners"
+)
+
+// isOwnSetting reports whether the cluster's shape rests on a setting.
+func isOwnSetting(key string) bool {
+	return slices.Contains([]string{
+		"node.id", "broker.id", "process.roles", "log.dir", "log.dirs", "metadata.log.dir", "tidemark.http.address",
+		"listeners", "listener.security.protocol.map", "inter.broker.listener.name", "security.inter.broker.protocol",
+		"controller.listener.names", "controller.quorum.voters", "controller.quorum.bootstrap.servers",
+	}, key)
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Brokers < 1 || o.Brokers > MaxBrokers:
+		return fmt.Errorf("a cluster has 1 to %d brokers, not %d", MaxBrokers, o.Brokers)
+	case o.Port < 0 || o.Port > math.MaxUint16+1-o.Brokers:
+		return fmt.Errorf("%d is no port for the first of %d brokers", o.Port, o.Brokers)
+	case strings.Contains(o.Dir, ","):
+		return fmt.Errorf("the data directory %q has a comma, which log.dirs cannot hold", o.Dir)
+	}
+	for _, setting := range o.Settings {
+		key, _, found := strings.Cut(setting, "=")
+		if key = strings.TrimSpace(key); !found || key == "" {
+			return fmt.Errorf("the setting %q is not of the form key=value", key)
+		}
+		if isOwnSetting(key) {
+			return fmt.Errorf("%s cannot be set, as a development cluster lays out its own nodes", key)
+		}
+	}
+	return o.Seed.fits(o.Brokers)
+}
+
+// defaults give way to the user's settings.
+func (o *Options) defaults() []string {
+	replicas := min(o.Brokers, maxReplicas)
+	return []string{
+		"group.initial.rebalance.delay.ms=0",
+		fmt.Sprint("default.replication.factor=", replicas),
+		fmt.Sprint("offsets.topic.replication.factor=", replicas),
+		fmt.Sprint("offsets.topic.num.partitions=", coordinatorPartitions),
+		fmt.Sprint("transaction.state.log.replication.factor=", replicas),
+		fmt.Sprint("transaction.state.log.min.isr=", max(replicas-1, 1)),
+		fmt.Sprint("transaction.state.log.num.partitions=", coordinatorPartitions),
+		// A leader stays where a fault has put it.
+		"auto.leader.rebalance.enable=false",
+	}
+}
+
+func (m *member) loadSettings() (*config.Node, error) {
+	options := &m.cluster.options
+	settings := options.defaults()
+	for _, setting := range options.Settings {
+		if key, value, _ := strings.Cut(setting, "="); strings.TrimSpace(key) != advertisedKey {
+			settings = append(settings, setting)
+		} else if m.id != controllerID {
+			settings = append(settings, advertisedKey+"="+shiftPort(value, m.id-1))
+		}
+	}
+	settings = append(settings,
+		fmt.Sprint("node.id=", m.id),
+		"log.dirs="+m.dir(),
+		fmt.Sprintf("controller.quorum.voters=%d@%s", controllerID, m.cluster.controller.internalAddress()),
+		"controller.listener.names="+controllerListener,
+		fmt.Sprintf("listener.security.protocol.map=%s:PLAINTEXT,%s:PLAINTEXT,%s:PLAINTEXT", clientListener, internalListener, controllerListener),
+	)
+	if m.id == controllerID {
+		settings = append(settings, "process.roles=controller", "listeners="+controllerListener+"://"+m.internalAddress())
+	} else {
+		settings = append(settings, "process.roles=broker", "inter.broker.listener.name="+internalListener,
+			fmt.Sprintf("listeners=%s://%s,%s://%s", clientListener, net.JoinHostPort(options.Host, m.port.String()), internalListener, m.internalAddress()))
+	}
+	return config.Load([]byte{}, settings)
+}
+
+// shiftPort turns broker 1's advertised listener into a later broker's. What it
+// cannot read is left for config to refuse.
+func shiftPort(listener string, by int) string {
+	colon := strings.LastIndexByte(listener, ':')
+	port, err := strconv.Atoi(strings.TrimSpace(listener[colon+1:]))
+	if err != nil || port == 0 {
+		return listener
+	}
+	return listener[:colon+1] + strconv.Itoa(port+by)
+}
