@@ -27,7 +27,7 @@ func TestOnlyALiveLeaderIsNamedAsCoordinator(t *testing.T) {
 		if leader == live {
 			want, wantCode = address{id: live, host: "broker", port: 9092}, kafka.None
 		}
-		got, err := clusterView{Image: image, listener: "CLIENTS"}.groupCoordinator("billing")
+		got, err := clusterView{Image: image, listener: "CLIENTS"}.coordinator(kafka.OffsetsTopic, "billing")
 		if got != want || kafka.CodeOf(err) != wantCode {
 			t.Errorf("with leader %d: got %+v and %v, want %+v and %v", leader, got, err, want, wantCode)
 		}

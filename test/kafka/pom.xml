@@ -10,6 +10,7 @@
   <properties>
     <!-- The install script reads this line. -->
     <kafka.version>4.4.0</kafka.version>
+    <connectors.version>4.3.0</connectors.version>
   </properties>
 
   <dependencies>
@@ -46,6 +47,40 @@
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.11.0</version>
+        <executions>
+          <!-- Each plug-in gets a folder. MirrorMaker needs the client that it was built with. -->
+          <execution>
+            <id>connectors</id>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.kafka</groupId>
+                  <artifactId>connect-file</artifactId>
+                  <version>${connectors.version}</version>
+                  <outputDirectory>${plugins.dir}/file</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.kafka</groupId>
+                  <artifactId>connect-mirror</artifactId>
+                  <version>${connectors.version}</version>
+                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.kafka</groupId>
+                  <artifactId>connect-mirror-client</artifactId>
+                  <version>${connectors.version}</version>
+                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.kafka</groupId>
+                  <artifactId>kafka-clients</artifactId>
+                  <version>${connectors.version}</version>
+                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
+                </artifactItem>
+              </artifactItems>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
     </plugins>
   </build>
