@@ -32,6 +32,8 @@ type Source struct {
 	Disk   vfs.FS
 	Codecs *record.Codecs
 	NodeID int32
+	// HasAuthorizer is set if the node will enforce ACLs.
+	HasAuthorizer bool
 	// MetadataDir holds __cluster_metadata-0.
 	MetadataDir string
 	// DirIDs are those of the directories in log.dirs.
@@ -49,7 +51,7 @@ type Partition struct {
 
 // Plan is how to carry on from a Source.
 type Plan struct {
-	// Records add Kafka's topics, settings and producer ids to a new cluster's image.
+	// Records add Kafka's topics, settings, rules and producer ids to a new cluster's image.
 	Records            []metadata.Record
 	Topics, Partitions int
 	// Notices say, a line each, what is left behind or will not work as it did.

@@ -110,7 +110,7 @@ func TestTopicsSettingsAndEpochsCarryOver(t *testing.T) {
 		kt.Setting(kt.OfBroker, "", "log.retention.ms", "1000"), kt.Setting(kt.OfBroker, "1", "message.max.bytes", "2000"),
 		kt.Setting(kt.OfBroker, "1", "ssl.key.password", "secret"), kt.Setting(kt.OfBroker, "1", "min.insync.replicas", "2"),
 		kt.Setting(kt.OfBroker, "1", "a.plugin.key", "secret"), kt.Setting(kt.OfBroker, "2", "message.max.bytes", "3000"),
-		kt.Setting(kt.OfGroup, "readers", "consumer.session.timeout.ms", "50000"), kt.ProducerIDs(1000), kt.ProducerIDs(2000))
+		kt.ProducerIDs(1000), kt.ProducerIDs(2000))
 
 	plan, image := k.mustRead()
 	orders, again := image.Topic("orders"), image.Topic("again")
@@ -122,7 +122,7 @@ func TestTopicsSettingsAndEpochsCarryOver(t *testing.T) {
 		"[map[cleanup.policy:compact,delete] map[] map[log.retention.ms:1000] map[message.max.bytes:2000] map[]]")
 	equal(t, "the next producer id", image.NextProducerID(), 2000+1<<32)
 	notices := strings.Join(plan.Notices, "\n")
-	for _, want := range []string{"message.format.version", "a.plugin.key", "ssl.key.password", "min.insync.replicas", `broker "2"`, "readers", `"again-1" has no directory`} {
+	for _, want := range []string{"message.format.version", "a.plugin.key", "ssl.key.password", "min.insync.replicas", `broker "2"`, `"again-1" has no directory`} {
 		if !strings.Contains(notices, want) || strings.Contains(notices, "secret") {
 			t.Errorf("the notices lack %q, or give a value away:\n%s", want, notices)
 		}
@@ -196,29 +196,28 @@ func quota(remove bool, entity ...any) []byte {
 func TestRefusals(t *testing.T) {
 	appending := func(records ...[]byte) func(*stopped) { return func(k *stopped) { k.Append(records...) } }
 	for want, arrange := range map[string]func(*stopped){
-		"3 controllers":                  func(k *stopped) { k.Elect(1, 2, 3) },
-		"2 controllers":                  func(k *stopped) { k.AppendControl(6, int16(0), []any{kt.Struct{self}, kt.Struct{int32(2)}}) },
-		"node 4 is a controller":         func(k *stopped) { k.Elect(4) },
-		"node 5 is a controller":         func(k *stopped) { k.Snapshot(k.Next, kt.Record(27, 0, self), kt.Record(27, 0, int32(5))) },
-		"node 2 is a broker":             appending(kt.Broker(2)),
-		"on nodes [1 2]":                 appending(kt.Change(ordersID, 0, kt.Tags{2: []any{self, int32(2)}})),
-		"ZooKeeper":                      appending(kt.Record(21, 0, int8(1))),
-		"ACLs":                           appending(kt.ACL(otherID)),
-		`credentials, as for user "ann"`: appending(credential()),
-		"delegation tokens":              appending(token()),
-		`for the default "user"`:         appending(quota(false, kt.Struct{"user", nil})),
-		"tiered storage":                 appending(kt.Setting(kt.OfTopic, "orders", "remote.storage.enable", "true")),
-		"message.max.bytes":              appending(kt.Setting(kt.OfBroker, "", "message.max.bytes", "many")),
-		"resource type 64":               appending(kt.Setting(64, "x", "y", "z")),
-		"type 77 is unknown":             appending(kt.Record(77, 0)),
-		"version 3 of type 3":            appending(kt.Record(3, 3)),
-		"control type 9":                 func(k *stopped) { k.AppendControl(9) },
-		"do not fit":                     appending(kt.Record(2, 0, "short")),
-		"no topic has the id":            appending(kt.Partition(otherID, 0, 0, self)),
-		"lacks partition 1":              appending(kt.Partition(ordersID, 2, 0, self)),
-		"legal name":                     appending(topic("../up", 5)...),
-		".log\" is damaged at byte 0":    func(k *stopped) { k.Put(k.Segment, make([]byte, 30), k.Get(k.Segment)[30:]) },
-		".log\" is damaged at byte":      func(k *stopped) { k.Put(k.Segment, k.Get(k.Segment), []byte{1}); k.Roll(); k.Elect(self) },
+		"3 controllers":               func(k *stopped) { k.Elect(1, 2, 3) },
+		"2 controllers":               func(k *stopped) { k.AppendControl(6, int16(0), []any{kt.Struct{self}, kt.Struct{int32(2)}}) },
+		"node 4 is a controller":      func(k *stopped) { k.Elect(4) },
+		"node 5 is a controller":      func(k *stopped) { k.Snapshot(k.Next, kt.Record(27, 0, self), kt.Record(27, 0, int32(5))) },
+		"node 2 is a broker":          appending(kt.Broker(2)),
+		"on nodes [1 2]":              appending(kt.Change(ordersID, 0, kt.Tags{2: []any{self, int32(2)}})),
+		"ZooKeeper":                   appending(kt.Record(21, 0, int8(1))),
+		"ACLs":                        appending(kt.ACL(otherID)),
+		"delegation tokens":           appending(token()),
+		`a quota for a "pet"`:         appending(quota(false, kt.Struct{"pet", nil})),
+		"tiered storage":              appending(kt.Setting(kt.OfTopic, "orders", "remote.storage.enable", "true")),
+		"message.max.bytes":           appending(kt.Setting(kt.OfBroker, "", "message.max.bytes", "many")),
+		"resource type 64":            appending(kt.Setting(64, "x", "y", "z")),
+		"type 77 is unknown":          appending(kt.Record(77, 0)),
+		"version 3 of type 3":         appending(kt.Record(3, 3)),
+		"control type 9":              func(k *stopped) { k.AppendControl(9) },
+		"do not fit":                  appending(kt.Record(2, 0, "short")),
+		"no topic has the id":         appending(kt.Partition(otherID, 0, 0, self)),
+		"lacks partition 1":           appending(kt.Partition(ordersID, 2, 0, self)),
+		"legal name":                  appending(topic("../up", 5)...),
+		".log\" is damaged at byte 0": func(k *stopped) { k.Put(k.Segment, make([]byte, 30), k.Get(k.Segment)[30:]) },
+		".log\" is damaged at byte":   func(k *stopped) { k.Put(k.Segment, k.Get(k.Segment), []byte{1}); k.Roll(); k.Elect(self) },
 		".checkpoint\" is damaged": func(k *stopped) {
 			path := k.Snapshot(k.Next, topic("t", 5)...)
 			k.Put(path, k.Get(path)[:record.Batch(k.Get(path)).Size()])
@@ -253,6 +252,8 @@ func TestWhatWasRemovedAgainIsNoObstacle(t *testing.T) {
 	k.write(inTransaction(7, 0), kt.Marker(7, 1, false), inTransaction(7, 2), kt.Marker(7, 3, true), kt.Marker(8, 4, false), emptied, kt.Marker(9, 6, false), inTransaction(8, 7))
 	k.source.Partitions[0].StartOffset = 1
 	k.mustHaveTopics("orders")
+	_, image := k.mustRead()
+	equal(t, "the rules", []int{image.ACLs().Len(), image.ScramCredentials().Len(), image.Quotas().Len()}, []int{0, 0, 0})
 }
 
 func TestANodeThatNeverRanHasOnlyItsBootstrapRecords(t *testing.T) {
@@ -261,9 +262,8 @@ func TestANodeThatNeverRanHasOnlyItsBootstrapRecords(t *testing.T) {
 	k.mustHaveTopics()
 	other := kt.Format(t, "/data")
 	k.Put("/data/bootstrap.checkpoint", other.Get(other.Snapshot(0, credential())))
-	if _, err := k.read(); err == nil || !strings.Contains(err.Error(), "SCRAM") {
-		t.Errorf("got %v", err)
-	}
+	_, image := k.mustRead()
+	equal(t, "the credentials", image.ScramCredentials().Len(), 1)
 }
 
 func TestTheRecoveryPointPassesGapsButNotDamage(t *testing.T) {

@@ -25,7 +25,8 @@ type cluster struct {
 	configs        map[resource]map[string]string
 	nextProducerID int64
 
-	acls, credentials, tokens, quotas map[string]bool
+	rules
+	tokens map[string]bool
 }
 
 type topic struct {
@@ -55,7 +56,7 @@ func newCluster() *cluster {
 	return &cluster{
 		leader: kafka.NoNode, controllers: map[int32]bool{}, brokers: map[int32][]kafka.UUID{},
 		topics: map[kafka.UUID]*topic{}, configs: map[resource]map[string]string{},
-		acls: map[string]bool{}, credentials: map[string]bool{}, tokens: map[string]bool{}, quotas: map[string]bool{},
+		rules: newRules(), tokens: map[string]bool{},
 	}
 }
 
@@ -69,15 +70,8 @@ func (c *cluster) check(nodeID int32) error {
 	switch {
 	case c.migrating:
 		return errors.New("its migration from ZooKeeper is not finished; finish it with Kafka first")
-	case len(c.acls) > 0:
-		return fmt.Errorf("it has ACLs (%d), which Tidemark would not enforce; remove them with kafka-acls while Kafka runs", len(c.acls))
-	case len(c.credentials) > 0:
-		return fmt.Errorf("it has SCRAM credentials, as for user %s, which Tidemark would not ask for; remove them with kafka-configs while Kafka runs",
-			sortedKeys(c.credentials)[0])
 	case len(c.tokens) > 0:
 		return fmt.Errorf("it has delegation tokens (%d), which Tidemark would not ask for; expire them with kafka-delegation-tokens while Kafka runs", len(c.tokens))
-	case len(c.quotas) > 0:
-		return fmt.Errorf("it has quotas, such as %s, which Tidemark would not enforce; remove them with kafka-configs while Kafka runs", sortedKeys(c.quotas)[0])
 	}
 	return nil
 }

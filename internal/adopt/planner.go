@@ -39,7 +39,7 @@ func (p *planner) run(ctx context.Context) error {
 	topics := p.cluster.topics
 	ids := slices.SortedFunc(maps.Keys(topics), func(a, b kafka.UUID) int { return strings.Compare(topics[a].name, topics[b].name) })
 	// The quick checks come first, so that their refusals do not wait for a scan.
-	if err := p.addOtherSettings(); err != nil {
+	if err := cmp.Or(p.addOtherSettings(), p.addRules()); err != nil {
 		return err
 	}
 	for _, id := range ids {
@@ -113,7 +113,7 @@ func (p *planner) addOtherSettings() error {
 		case owner.kind == brokerResource:
 			p.notice("the settings of broker %q are left behind, as it is not in the cluster", owner.name)
 		case owner.kind == groupResource:
-			p.notice("the settings of group %q are left behind, as classic groups have none", owner.name)
+			p.addGroupSettings(owner.name, settings)
 		case owner.kind == clientMetricsResource:
 			p.notice("the client metrics subscription %q is left behind, as Tidemark collects none", owner.name)
 		default:

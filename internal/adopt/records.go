@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
@@ -106,10 +105,17 @@ func (c *cluster) apply(value []byte) error {
 		const none, finished = 0, 3
 		state := d.int8()
 		c.migrating = state != none && state != finished
-	case addACL, removeACL:
-		mark(c.acls, d.uuid().String(), kind == addACL)
-	case addCredential, removeCredential:
-		mark(c.credentials, fmt.Sprintf("%q (mechanism %d)", d.string(), d.int8()), kind == addCredential)
+	case addACL:
+		c.addACL(d)
+	case removeACL:
+		delete(c.acls, d.uuid())
+	case addCredential:
+		c.addCredential(d)
+	case removeCredential:
+		delete(c.credentials, scramKey(d))
+	case setFeatureLevel:
+		name := d.string()
+		c.features[name] = d.int16()
 	case addDelegationToken:
 		d.string() // the owner,
 		d.string() // the requester,
@@ -119,8 +125,8 @@ func (c *cluster) apply(value []byte) error {
 	case removeDelegationToken:
 		mark(c.tokens, d.string(), false)
 	case setQuota:
-		c.setQuota(d)
-	case fenceBroker, unfenceBroker, changeBroker, clearEligibleReplicas, setFeatureLevel, noOperation:
+		err = c.setQuota(d)
+	case fenceBroker, unfenceBroker, changeBroker, clearEligibleReplicas, noOperation:
 		// The broker registers anew, and a sole replica is always the one to lead.
 	default:
 		return fmt.Errorf("type %d is %w", kind, errTooNew)
@@ -227,19 +233,4 @@ func (c *cluster) setConfig(d *decoder) {
 	if c.configs[owner][key] = value; removed {
 		delete(c.configs[owner], key)
 	}
-}
-
-func (c *cluster) setQuota(d *decoder) {
-	entity := map[string]bool{}
-	d.structs(func() {
-		kind := d.string()
-		if name, isDefault := d.nullableString(); isDefault {
-			entity[fmt.Sprintf("the default %q", kind)] = true
-		} else {
-			entity[fmt.Sprintf("%q %q", kind, name)] = true
-		}
-	})
-	key := d.string()
-	d.int64() // the limit
-	mark(c.quotas, fmt.Sprintf("%q for %s", key, strings.Join(sortedKeys(entity), " and ")), d.int8() == 0)
 }
