@@ -60,6 +60,8 @@ func TestEveryFaultGoesFromTheCommandLineToTheCluster(t *testing.T) {
 		{"leader orders 1", "2\n"},
 		{"move-coordinator billing 3", ""},
 		{"coordinator billing", "3\n"},
+		{"move-coordinator --transactional a 1", ""},
+		{"leader __transaction_state 1", "1\n"},
 		{"stop 1", ""},
 		{"status", "down\n2"},
 		{"restart 1", ""},

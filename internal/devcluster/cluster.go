@@ -90,6 +90,9 @@ func New(options Options) (*Cluster, error) {
 	if c.settings, err = c.brokers[0].loadSettings(); err != nil {
 		return nil, err
 	}
+	if err := checkReplication(c.settings, options.Brokers); err != nil {
+		return nil, err
+	}
 	if c.log, err = options.NewLogger(c.settings); err != nil {
 		return nil, err
 	}

@@ -101,6 +101,18 @@ func (m *member) loadSettings() (*config.Node, error) {
 	return config.Load([]byte{}, settings)
 }
 
+// checkReplication refuses settings under which a coordinator would never come.
+func checkReplication(settings *config.Node, brokers int) error {
+	const remedy = "%s is %d; lower it to the number of brokers, which is %d"
+	if replicas := int(settings.OffsetsTopicReplicationFactor); replicas > brokers {
+		return fmt.Errorf(remedy, "offsets.topic.replication.factor", replicas, brokers)
+	}
+	if replicas := int(settings.Transactions.TopicReplicationFactor); replicas > brokers {
+		return fmt.Errorf(remedy, "transaction.state.log.replication.factor", replicas, brokers)
+	}
+	return nil
+}
+
 // shiftPort turns broker 1's advertised listener into a later broker's. What it
 // cannot read is left for config to refuse.
 func shiftPort(listener string, by int) string {

@@ -1,6 +1,7 @@
 package devcluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,33 +23,42 @@ func (c *Cluster) awaitBrokers(ctx context.Context) error {
 	})
 }
 
-// loadCoordinators has the offsets topic made, and waits until it is loaded.
+// loadCoordinators has the coordinators' topics made, and waits until they are loaded.
 func (c *Cluster) loadCoordinators(ctx context.Context) error {
-	if replicas := int(c.settings.OffsetsTopicReplicationFactor); replicas > len(c.brokers) {
-		return fmt.Errorf("offsets.topic.replication.factor is %d; lower it to the number of brokers, which is %d", replicas, len(c.brokers))
-	}
+	const groupKey, transactionKey = 0, 1
 	return c.await(ctx, func(ctx context.Context) error {
-		found, err := ask[*kmsg.FindCoordinatorResponse](ctx, c.anyBroker(), &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "any"})
-		if err != nil {
-			return err
-		}
-		if found.ErrorCode != 0 {
-			return fmt.Errorf("groups have no coordinator: %w", kafka.ErrorCode(found.ErrorCode))
+		for _, kind := range []int8{groupKey, transactionKey} {
+			found, err := ask[*kmsg.FindCoordinatorResponse](ctx, c.anyBroker(), &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "any", CoordinatorType: kind})
+			if err != nil {
+				return err
+			}
+			if found.ErrorCode != 0 {
+				return fmt.Errorf("a coordinator is missing: %w", kafka.ErrorFromWire(found.ErrorCode, found.ErrorMessage))
+			}
 		}
 		if err := c.checkInSync(ctx); err != nil {
 			return err
 		}
 		for _, b := range c.brokers {
-			listed, err := ask[*kmsg.ListGroupsResponse](ctx, b, &kmsg.ListGroupsRequest{})
-			if err != nil {
-				return err
-			}
-			if listed.ErrorCode != 0 {
-				return fmt.Errorf("%s has not loaded its groups: %w", b.name, kafka.ErrorCode(listed.ErrorCode))
+			if err := checkLoaded(ctx, b); err != nil {
+				return fmt.Errorf("the coordinators of %s are not loaded: %w", b.name, err)
 			}
 		}
 		return nil
 	})
+}
+
+// checkLoaded asks what every shard must help to answer.
+func checkLoaded(ctx context.Context, b *member) error {
+	groups, err := ask[*kmsg.ListGroupsResponse](ctx, b, &kmsg.ListGroupsRequest{})
+	if err != nil {
+		return err
+	}
+	transactions, err := ask[*kmsg.ListTransactionsResponse](ctx, b, &kmsg.ListTransactionsRequest{})
+	if err != nil {
+		return err
+	}
+	return kafka.ErrorFromWire(cmp.Or(groups.ErrorCode, transactions.ErrorCode), nil)
 }
 
 // WaitInSync waits until the in-sync replicas of every partition are those on

@@ -327,7 +327,11 @@ func (n *Node) newServer(p *parts) *server.Server {
 	n.onStop(func() error {
 		// Batches that queue for a decompressor would hold up their connections' end.
 		p.codecs.Close()
-		front.Close()
+		if n.halted.Load() {
+			front.Abort()
+		} else {
+			front.Close()
+		}
 		return nil
 	})
 	return front

@@ -163,6 +163,24 @@ func TestAGroupCatchesUpThroughAMoveOfItsCoordinator(t *testing.T) {
 	must(t, cluster.WaitCaughtUp(ctx, "billing", topic))
 }
 
+func TestAGroupNeedNotCommitPastMarkersAndAbortedRecords(t *testing.T) {
+	ctx, cluster := startThree(t)
+	writer := connect(t, cluster, kgo.TransactionalID("writer"))
+	reader := connect(t, cluster, kgo.ConsumeTopics(topic), kgo.ConsumerGroup("billing"), kgo.DisableAutoCommit(), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	must(t, writer.BeginTransaction())
+	must(t, write(ctx, writer, 1))
+	must(t, writer.EndTransaction(ctx, kgo.TryCommit))
+	expectNumbers(ctx, t, reader, 1)
+	must(t, reader.CommitRecords(ctx, &kgo.Record{Topic: topic, Offset: 0, LeaderEpoch: -1}))
+	must(t, writer.BeginTransaction())
+	must(t, write(ctx, writer, 2))
+	if cluster.WaitCaughtUp(briefly(t), "billing", topic) == nil {
+		t.Error("the group has caught up with a transaction that is still open")
+	}
+	must(t, writer.EndTransaction(ctx, kgo.TryAbort))
+	must(t, cluster.WaitCaughtUp(ctx, "billing", topic))
+}
+
 func TestExactlyTheNextRequestsFail(t *testing.T) {
 	ctx, cluster := startThree(t)
 	client := connect(t, cluster, kgo.DisableIdempotentWrite())
