@@ -105,6 +105,10 @@ func oneNodeWorkloads() []workload {
 			{"Offset commits", "requests/s", higher, 0, 2},
 			{"Offset commits", "CPU µs a request", lower, 1.8, 3},
 		}},
+		{name: "transactions", run: transactions, figures: []figure{
+			{"One-record transactions", "commits/s", higher, 10, 20},
+			{"One-record transactions", "CPU µs a commit", lower, 0, 0},
+		}},
 		{name: "latency", run: latency, figures: []figure{
 			{"Producer to consumer", "p50 µs", lower, 1.5, 2.5},
 			{"Producer to consumer", "p99 µs", lower, 2, 5},

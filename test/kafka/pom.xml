@@ -29,13 +29,18 @@
   </dependencies>
 
   <profiles>
-    <!-- The command-line tools, which bring all of Kafka Connect with them. -->
+    <!-- The command-line tools, which bring all of Kafka Connect with them, and Kafka Streams. -->
     <profile>
       <id>tools</id>
       <dependencies>
         <dependency>
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-tools</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
           <version>${kafka.version}</version>
         </dependency>
       </dependencies>
