@@ -4,12 +4,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
-	"github.com/tidemark-broker/tidemark/internal/controller"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
 func (a *API) alterConfigs(c call, request *kmsg.AlterConfigsRequest) kmsg.Response {
-	response := forwardUntimed(a, c, request, controller.RefuseAlterConfigs)
+	response := a.forwardAlterConfigs(c, *request)
 	if !request.ValidateOnly {
 		for _, r := range response.Resources {
 			a.logRefusedSettings(c, r.ResourceName, kafka.ErrorFromWire(r.ErrorCode, r.ErrorMessage))
@@ -35,7 +34,7 @@ func (a *API) incrementalAlterConfigs(c call, request *kmsg.IncrementalAlterConf
 	}
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
 	if len(forwarded.Resources) > 0 {
-		response = forwardUntimed(a, c, &forwarded, controller.RefuseIncrementalAlterConfigs)
+		response = a.forwardIncrementalAlterConfigs(c, forwarded)
 	}
 	response.Resources = append(response.Resources, loggers...)
 	if !request.ValidateOnly {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/audit"
+	"github.com/tidemark-broker/tidemark/internal/auth"
 	"github.com/tidemark-broker/tidemark/internal/broker"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
@@ -49,6 +50,8 @@ type Options struct {
 	// Authorizer is nil where everybody may do everything, and Audit where nothing is recorded.
 	Authorizer *acl.Authorizer
 	Audit      *audit.Log
+	// Secured holds the listeners that have TLS or SASL, by name.
+	Secured map[string]*auth.Listener
 	// Refusals is a rate-limited logger, for errors that clients tend to swallow.
 	Refusals *zap.Logger
 	Metrics  prometheus.Registerer

@@ -72,6 +72,10 @@ func routes() []route {
 		{kmsg.AlterPartitionAssignments, 0, 1, clients | controllers, listing, answer((*API).alterPartitionReassignments), onClusterItems(acl.Alter, controller.RefuseAlterReassignments)},
 		{kmsg.ListPartitionReassignments, 0, 0, clients | controllers, listing, answer((*API).listPartitionReassignments), onCluster(acl.Describe)},
 
+		{kmsg.SASLHandshake, 0, 1, clients | controllers, small, answer((*API).saslHandshake), anyone},
+		{kmsg.SASLAuthenticate, 0, 2, clients | controllers, small, answer((*API).saslAuthenticate), anyone},
+		{kmsg.DescribeUserSCRAMCredentials, 0, 0, clients | controllers, names, answer((*API).describeScramUsers), onCluster(acl.Describe)},
+		{kmsg.AlterUserSCRAMCredentials, 0, 0, clients | controllers, listing, answer((*API).alterScramUsers), onClusterItems(acl.Alter, controller.RefuseAlterScramUsers)},
 		{kmsg.DescribeACLs, 0, 3, clients | controllers, small, answer((*API).describeACLs), onCluster(acl.Describe)},
 		{kmsg.CreateACLs, 0, 3, clients | controllers, listing, answer((*API).createACLs), onClusterItems(acl.Alter, controller.RefuseCreateACLs)},
 		{kmsg.DeleteACLs, 0, 3, clients | controllers, listing, answer((*API).deleteACLs), onClusterItems(acl.Alter, controller.RefuseDeleteACLs)},

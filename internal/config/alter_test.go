@@ -38,9 +38,9 @@ func TestAlterBrokerSaysWhyItRefuses(t *testing.T) {
 	for key, reason := range map[string]string{
 		"listeners":                              "restart",
 		"log.retention.hours":                    "restart",
-		"ssl.keystore.location":                  "TLS",
-		"listener.name.a.ssl.keystore.type":      "TLS",
-		"sasl.enabled.mechanisms":                "SASL",
+		"ssl.keystore.location":                  "one listener",
+		"listener.name.a.ssl.client.auth":        "only at start",
+		"sasl.enabled.mechanisms":                "only at start",
 		"metric.reporters":                       "plug-in",
 		"ssl.key.password":                       "no passwords",
 		"listener.name.a.plain.sasl.jaas.config": "no passwords",

@@ -83,7 +83,7 @@ func TestDescribeBroker(t *testing.T) {
 		"ssl.key.password":          "null@file read-only sensitive ssl.key.password=null@file",
 		"some.unknown":              "null@file read-only sensitive some.unknown=null@file",
 
-		"listener.name.a.ssl.keystore.type": "PEM@file read-only listener.name.a.ssl.keystore.type=PEM@file ssl.keystore.type=JKS@default",
+		"listener.name.a.ssl.keystore.type": "PEM@file listener.name.a.ssl.keystore.type=PEM@file ssl.keystore.type=JKS@default",
 		// An internal setting is listed only when it is set.
 		"log.initial.task.delay.ms":  "5@file read-only log.initial.task.delay.ms=5@file log.initial.task.delay.ms=30000@default",
 		"server.max.startup.time.ms": "",

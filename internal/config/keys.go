@@ -7,7 +7,7 @@ import (
 
 // brokerSetting finds the row for a key of the file, or nil. Besides the
 // table's own keys it knows listener.name.LISTENER[.MECHANISM].KEY, which sets
-// KEY for one listener. Nothing that is honoured can be set that way.
+// KEY for one listener. What is honoured can be set that way only if its row says so.
 func brokerSetting(key string) *setting {
 	if s := brokerTable[key]; s != nil {
 		return s
@@ -21,9 +21,9 @@ func brokerSetting(key string) *setting {
 	}
 	for found {
 		_, rest, found = strings.Cut(rest, ".")
-		if base := brokerTable[rest]; base != nil && base.status != statusHonoured {
+		if base := brokerTable[rest]; base != nil && (base.status != statusHonoured || base.isPerListener) {
 			scoped := *base
-			scoped.key, scoped.next, scoped.fallback, scoped.isDynamic = key, base.key, none, false
+			scoped.key, scoped.next, scoped.fallback, scoped.isDynamic = key, base.key, none, base.isStore()
 			return &scoped
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"slices"
@@ -71,7 +72,7 @@ func (n *Node) readListeners() error {
 		return err
 	}
 	controllerNames := splitList(strings.ToUpper(n.text("controller.listener.names")))
-	if err := n.checkProtocols(all, controllerNames); err != nil {
+	if err := n.readProtocols(all, controllerNames); err != nil {
 		return err
 	}
 	for i, l := range all {
@@ -93,9 +94,9 @@ func (n *Node) readListeners() error {
 	return n.readInterBrokerListener()
 }
 
-// checkProtocols makes sure that no listener which was meant to be secured is
-// served in the clear. The map may mention any protocol for unused names.
-func (n *Node) checkProtocols(listeners []Listener, controllerNames []string) error {
+// readProtocols finds the protocol of each listener that is served or dialled.
+// The map may mention any protocol for unused names.
+func (n *Node) readProtocols(listeners []Listener, controllerNames []string) error {
 	const key = "listener.security.protocol.map"
 	protocols := map[string]string{}
 	for _, item := range n.items(key) {
@@ -109,10 +110,9 @@ func (n *Node) checkProtocols(listeners []Listener, controllerNames []string) er
 		}
 		protocols[name] = protocol
 	}
-	if len(controllerNames) > 0 && !n.IsController {
-		if protocol, mapped := protocols[controllerNames[0]]; mapped && protocol != plaintext {
-			return n.refuse("controller.listener.names", "the controllers are reached by %s, and this version of Tidemark has no TLS or SASL; map it to PLAINTEXT in %s", protocol, key)
-		}
+	n.protocols = map[string]Protocol{}
+	if len(controllerNames) > 0 && protocols[controllerNames[0]] != "" {
+		n.protocols[controllerNames[0]] = Protocol(slices.Index(securityProtocols(), protocols[controllerNames[0]]))
 	}
 	for _, l := range listeners {
 		protocol, mapped := protocols[l.Name]
@@ -122,10 +122,9 @@ func (n *Node) checkProtocols(listeners []Listener, controllerNames []string) er
 		case !mapped && l.Name == "CONTROLLER" && len(controllerNames) == 0:
 			return n.refuse("listeners", "CONTROLLER has no role; set controller.listener.names=CONTROLLER, or remove the listener")
 		case !mapped:
-			return n.refuse("listeners", "%s has no security protocol; add %s:PLAINTEXT to %s", l.Name, l.Name, key)
-		case protocol != plaintext:
-			return n.refuse("listeners", "this version of Tidemark has no TLS or SASL; remove the listener named %s, or serve it unsecured with %s:PLAINTEXT in %s",
-				l.Name, l.Name, key)
+			return n.refuse("listeners", "%s has no security protocol; add %s:PLAINTEXT to %s, or the same with SSL, SASL_PLAINTEXT or SASL_SSL", l.Name, l.Name, key)
+		default:
+			n.protocols[l.Name] = Protocol(slices.Index(securityProtocols(), protocol))
 		}
 	}
 	return nil
@@ -164,6 +163,12 @@ func (n *Node) readAdvertised(controllerNames []string) error {
 func (n *Node) readInterBrokerListener() error {
 	const key = "inter.broker.listener.name"
 	name := strings.ToUpper(n.text(key))
+	const protocolKey = "security.inter.broker.protocol"
+	if protocol := n.text(protocolKey); protocol != plaintext {
+		if name = cmp.Or(name, protocol); indexOfListener(n.Listeners, name) < 0 || n.Protocol(name).String() != protocol {
+			return n.refuse(protocolKey, "no listener named %s has that protocol; remove the setting, and set %s", name, key)
+		}
+	}
 	if name == "" {
 		// Kafka's choice is PLAINTEXT; without such a listener, the first will do.
 		name = n.Listeners[max(indexOfListener(n.Listeners, plaintext), 0)].Name

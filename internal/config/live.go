@@ -29,8 +29,8 @@ func (s *setting) whyFixed() string {
 		return "Tidemark stores no passwords, as the cluster's metadata is not encrypted"
 	case s.status == statusUnsupported:
 		return "this version of Tidemark does not support " + s.feature
-	case s.feature == featureTLS || s.feature == featureSASL:
-		return "this version of Tidemark does not support " + s.feature + ", so the setting would protect nothing"
+	case s.isStore() && s.key == s.baseKey():
+		return "it changes only for one listener, as listener.name.NAME." + s.key
 	case !s.isDynamic:
 		return "it is read only at start; set it in the file and restart the node"
 	}

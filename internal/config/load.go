@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -26,7 +27,7 @@ func Load(file []byte, overrides []string) (*Node, error) {
 	}
 	// Each step may rely on those before it.
 	for _, step := range []func() error{
-		n.checkValues, n.readID, n.readQuorum, n.readListeners, n.checkLoneServer, n.readDirs, n.fitHeartbeats, n.checkOrder,
+		n.resolveProviders, n.checkValues, n.readID, n.readQuorum, n.readListeners, n.reviewSecurity, n.checkLoneServer, n.readDirs, n.fitHeartbeats, n.checkOrder,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -260,7 +261,7 @@ func (n *Node) duration(key string) time.Duration {
 // cite shows a setting that is no password, with its value and where it was set.
 func (n *Node) cite(key string) string {
 	if p, given := n.given[key]; given {
-		return fmt.Sprintf("%s=%s (%s)", key, quote(p.value), p.origin())
+		return fmt.Sprintf("%s=%s (%s)", key, quote(cmp.Or(n.written[key], p.value)), p.origin())
 	}
 	return fmt.Sprintf("%s=%s (the default)", key, quote(n.text(key)))
 }

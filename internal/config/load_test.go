@@ -216,11 +216,7 @@ func TestRefusals(t *testing.T) {
 		"advertised.listeners=PLAINTEXT://0.0.0.0:1":                    "cannot connect",
 		"inter.broker.listener.name=OTHER":                              "such as PLAINTEXT",
 
-		"listeners=SSL://:1": "no TLS or SASL",
-		"listeners=PLAINTEXT://:1\nlistener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT": "no TLS or SASL",
-		"listeners=PLAINTEXT://:1,SSL://:2\ncontroller.listener.names=SSL":                  "no TLS or SASL",
-
-		"security.inter.broker.protocol=SSL":                           "TLS or SASL",
+		"security.inter.broker.protocol=SSL":                           "no listener named SSL",
 		"authorizer.class.name=a.StandardAuthorizer":                   "cannot load Java classes",
 		"create.topic.policy.class.name=a.Policy":                      "plug-in",
 		"listener.name.a.plain.sasl.server.callback.handler.class=a.B": "plug-in",

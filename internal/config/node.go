@@ -104,7 +104,9 @@ type Node struct {
 	// less here than in Kafka. Each is one line, to be logged at start.
 	Warnings, Notices []string
 
-	given    map[string]property // the file with the overrides on top
-	defaults map[string]string   // those that differ from the table's for this node
-	dynamic  Layers              // what Live has put on top
+	given     map[string]property // the file with the overrides on top
+	defaults  map[string]string   // those that differ from the table's for this node
+	written   map[string]string   // the given values that name providers, before those were asked
+	protocols map[string]Protocol // of the listeners that the node serves or dials
+	dynamic   Layers              // what Live has put on top
 }

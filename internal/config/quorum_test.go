@@ -34,9 +34,8 @@ func TestRolesAndListenersMustFit(t *testing.T) {
 	for file, remedy := range map[string]string{
 		"listeners=PLAINTEXT://:1": "cannot reach this controller",
 		"process.roles=broker":     "an id of its own",
-		"process.roles=controller\nlisteners=PLAINTEXT://:1,CONTROLLER://:2":                                 "no broker",
-		"process.roles=broker\nnode.id=4\nlisteners=PLAINTEXT://:1,CONTROLLER://:2":                          "is for controllers",
-		"process.roles=broker\nnode.id=4\nlistener.security.protocol.map=CONTROLLER:SSL,PLAINTEXT:PLAINTEXT": "no TLS or SASL",
+		"process.roles=controller\nlisteners=PLAINTEXT://:1,CONTROLLER://:2":        "no broker",
+		"process.roles=broker\nnode.id=4\nlisteners=PLAINTEXT://:1,CONTROLLER://:2": "is for controllers",
 	} {
 		_, err := Load([]byte(threeVoters+file), nil)
 		wantParts(t, fmt.Sprint(err), remedy)

@@ -28,7 +28,7 @@ func (n *Node) review() {
 			idle = append(idle, key)
 		case s.status == statusNotBuilt:
 			waiting = append(waiting, key)
-		case s.status == statusHonoured && hasForeignSyntax(n.given[key].value):
+		case s.status == statusHonoured && s.kind != TypePassword && s.baseKey() != "ssl.principal.mapping.rules" && hasForeignSyntax(n.given[key].value):
 			n.warn("%s is taken literally: %s", n.cite(key), foreignSyntaxHint)
 		}
 	}

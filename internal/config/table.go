@@ -3,7 +3,7 @@
 // Tidemark does with it. Reading server.properties, checking and resolving a
 // topic's settings, DescribeConfigs and the reference page all come from it.
 //
-// The package does no I/O. It promises that no setting is ignored in silence,
+// It reads only what providers and KAFKA_OPTS name. It promises that no setting is ignored in silence,
 // and that no password reaches an error, a warning or a description.
 package config
 
@@ -67,8 +67,9 @@ type setting struct {
 	status  status
 	feature string // what is not built, or not supported
 
-	isDynamic  bool // it may change at run time, unless whyFixed objects
-	isInternal bool // described only when set
+	isDynamic     bool // it may change at run time, unless whyFixed objects
+	isInternal    bool // described only when set
+	isPerListener bool // honoured after listener.name.LISTENER too
 
 	min, max  float64 // bounds of a number
 	isNonZero bool

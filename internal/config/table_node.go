@@ -48,7 +48,6 @@ func nodeSettings() []*setting {
 		),
 		unsupported("Java plug-in classes",
 			class("alter.config.policy.class.name", none),
-			list("config.providers", "").dynamic(),
 			class("create.topic.policy.class.name", none),
 			list("kafka.metrics.reporters", ""),
 			list("metric.reporters", "org.apache.kafka.common.metrics.JmxReporter").dynamic(),
@@ -68,7 +67,7 @@ func networkSettings() []*setting {
 			list("advertised.listeners", none).
 				means("The address that each listener's clients are sent to. By default the listener's own."),
 			text("listener.security.protocol.map", "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT").
-				means("Each listener's protocol, as NAME:PROTOCOL. Listeners in use must be PLAINTEXT."),
+				means("Each listener's protocol, as NAME:PROTOCOL."),
 			list("controller.listener.names", none).inKafka("required").
 				means("The listeners that are for the controller and not for clients."),
 			text("inter.broker.listener.name", none).

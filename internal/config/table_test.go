@@ -57,7 +57,7 @@ func TestStatusTellsTheTruth(t *testing.T) {
 	visible := func(n *Node) any {
 		fields := *n
 		fields.given, fields.defaults, fields.Warnings, fields.Notices = nil, nil, nil, nil
-		return []any{fields, n.ResolveTopic(Layers{}), n.Authorization()}
+		return []any{fields, n.Security("B"), n.Logins(), n.Mechanism("B", "PLAIN"), n.ResolveTopic(Layers{}), n.Authorization()}
 	}
 	base := load(t, file)
 
@@ -65,6 +65,9 @@ func TestStatusTellsTheTruth(t *testing.T) {
 		value := otherValue(s)
 		if key == "controller.listener.names" {
 			value = "B"
+		}
+		if key == "sasl.jaas.config" {
+			key = "listener.name.b.plain." + key
 		}
 		n, err := Load([]byte(file), []string{key + "=" + value})
 		acts := err != nil || !reflect.DeepEqual(visible(n), visible(base))

@@ -31,7 +31,7 @@ func (s *setting) accept(raw string) (string, error) {
 	return value, nil
 }
 
-const foreignSyntaxHint = "quotes, #, ~ and ${...} have no special meaning in a value"
+const foreignSyntaxHint = "quotes, # and ~ have no special meaning in a value, and ${...} must name a provider, as in ${env:NAME}"
 
 // hasForeignSyntax spots habits from shell scripts and other formats.
 func hasForeignSyntax(value string) bool {

@@ -135,6 +135,8 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 		response = c.updateFeatures(d, r)
 	case *kmsg.AlterClientQuotasRequest:
 		response = c.alterClientQuotas(d, r)
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		response = c.alterScramUsers(d, r)
 	case *kmsg.AlterConfigsRequest:
 		response = c.alterConfigs(d, r)
 	case *kmsg.IncrementalAlterConfigsRequest:

@@ -116,7 +116,7 @@ func (n *Node) advertised() ([]metadata.Endpoint, error) {
 				return nil, fmt.Errorf("advertised.listeners has no host for %s, and the machine has no name: %w; set one", l.Name, err)
 			}
 		}
-		endpoints = append(endpoints, metadata.Endpoint{Listener: l.Name, Host: l.Host, Port: int32(l.Port)})
+		endpoints = append(endpoints, metadata.Endpoint{Listener: l.Name, Host: l.Host, Port: int32(l.Port), SecurityProtocol: int16(n.Config.Protocol(l.Name))})
 	}
 	return endpoints, nil
 }

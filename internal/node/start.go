@@ -48,6 +48,7 @@ type parts struct {
 	// api holds the voter and the broker's parts, as far as the node has those roles.
 	api     api.Options
 	handler *api.API
+	security
 }
 
 func (n *Node) start(ctx context.Context) error {
@@ -56,6 +57,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.Log = log
 	p := &parts{codecs: record.NewCodecs(), refusals: rateLimited(n.Log)}
 	p.api = api.Options{Config: n.Config, Refusals: p.refusals, LogLevel: level, Metrics: n.Metrics}
+	if err := n.openSecurity(ctx, p); err != nil {
+		return err
+	}
 	if err := n.bind(); err != nil {
 		return err
 	}
@@ -84,7 +88,7 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	front := n.newServer(p)
 	n.onStop(func() error { n.leave(p); return nil })
-	n.serve(front, true)
+	n.serve(front, p, true)
 	if err := n.join(ctx, p); err != nil {
 		return err
 	}
@@ -92,7 +96,8 @@ func (n *Node) start(ctx context.Context) error {
 		n.startCleaner(p)
 	}
 	p.handler.TrustACLs()
-	n.serve(front, false)
+	n.settleSecurity(p)
+	n.serve(front, p, false)
 	n.ready.Store(true)
 	n.Log.Info("ready", zap.Duration("after", time.Since(began).Round(100*time.Microsecond)))
 	return nil
@@ -148,13 +153,14 @@ func (n *Node) openVoter(ctx context.Context, p *parts) error {
 	p.api.Voter, err = quorum.Open(quorum.Options{
 		Disk:          n.Disk,
 		Dir:           p.dirs.MetadataPath(),
-		Dial:          n.Dial,
+		Dial:          p.dialControllers,
 		Config:        n.Config,
 		Address:       n.controllerAddress(),
 		Directory:     p.dirs.MetadataDirID(),
 		ClusterID:     p.dirs.ClusterID(),
 		HasPartitions: p.dirs.HasPartitions(),
 		Inherited:     inherited,
+		FirstUsers:    p.firstUsers,
 		Log:           n.Log,
 		Metrics:       n.Metrics,
 		Fatal:         n.fail,
@@ -173,6 +179,7 @@ func (n *Node) announce(p *parts) {
 	for _, warning := range n.Config.Warnings {
 		n.Log.Warn("check a setting", zap.String("detail", warning))
 	}
+	n.warnOfSecurity(p)
 	for _, notice := range n.Config.Notices {
 		n.Log.Info("note on settings", zap.String("detail", notice))
 	}
@@ -211,7 +218,7 @@ func (n *Node) buildBroker(p *parts) {
 	member := membership.New(membership.Options{
 		Config:        n.Config,
 		Voter:         p.api.Voter,
-		Dial:          n.Dial,
+		Dial:          p.dialControllers,
 		Disk:          n.Disk,
 		Dir:           p.dirs.MetadataPath(),
 		ClusterID:     p.dirs.ClusterID(),
@@ -226,12 +233,12 @@ func (n *Node) buildBroker(p *parts) {
 		MaxBytes: n.Config.FetchMaxBytes, Slots: n.Config.FetchSessionSlots, NearestRack: n.Config.ReadFromNearestRack,
 	})
 	p.api.ProducerIDs = txnlink.NewProducerIDs(member)
-	p.api.TxnLink = txnlink.New(txnlink.Options{Config: n.Config, Dial: n.Dial, Troubles: p.refusals})
+	p.api.TxnLink = txnlink.New(txnlink.Options{Config: n.Config, Dial: p.dialBrokers, Troubles: p.refusals})
 	p.api.Transactions = coordinator.NewTransactions(coordinating, p.api.ProducerIDs, p.api.TxnLink)
 	applier := broker.New(broker.Options{
 		Config: n.Config, Partitions: partitions, Fetches: fetches, Groups: groups, Controller: member,
 		Transactions: p.api.Transactions, TxnLink: p.api.TxnLink,
-		Dial: n.Dial, Log: n.Log, Troubles: p.refusals, Metrics: n.Metrics,
+		Dial: p.dialBrokers, Log: n.Log, Troubles: p.refusals, Metrics: n.Metrics,
 	})
 	n.onStop(func() error {
 		err := member.Close()
@@ -315,6 +322,7 @@ func (n *Node) newServer(p *parts) *server.Server {
 	front := server.New(server.Options{
 		Handler:         handler,
 		Gate:            api.NewGate(p.api),
+		LoginFailed:     p.auditFailedLogin,
 		MaxRequestBytes: n.Config.MaxRequestBytes,
 		MemoryBudget:    int(n.Config.RequestMemoryBudget),
 		IdleTimeout:     n.Config.ConnectionsMaxIdle,
@@ -338,10 +346,10 @@ func (n *Node) newServer(p *parts) *server.Server {
 }
 
 // serve opens either the controller listeners or those for clients.
-func (n *Node) serve(front *server.Server, controller bool) {
+func (n *Node) serve(front *server.Server, p *parts, controller bool) {
 	for _, s := range n.sockets {
 		if s.controller == controller {
-			front.Serve(s.name, s.Listener, server.ListenerOptions{Unbudgeted: controller})
+			front.Serve(s.name, s.Listener, server.ListenerOptions{Unbudgeted: controller, Security: p.api.Secured[s.name]})
 		}
 	}
 }

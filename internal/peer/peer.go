@@ -172,8 +172,10 @@ func (c *Conn) connect(ctx context.Context) (net.Conn, error) {
 		return nil, net.ErrClosed
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case socket != nil:
+	case socket != nil && renewLogin(ctx, socket) == nil:
 		return socket, nil
+	case socket != nil:
+		c.Drop()
 	}
 	socket, err := c.options.Dial(ctx, c.options.Address)
 	if err != nil {

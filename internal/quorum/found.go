@@ -169,6 +169,9 @@ func (q *Quorum) found(others []*sighting) error {
 	if err == nil {
 		image, err = image.Apply(image.Index(), append([]metadata.Record{&metadata.FormatLevel{Level: level}}, q.Inherited...)...)
 	}
+	if err == nil && level > metadata.MinLevel && image.ScramCredentials().Len() == 0 {
+		image, err = image.Apply(image.Index(), q.FirstUsers...)
+	}
 	if err != nil {
 		return err
 	}

@@ -61,8 +61,10 @@ type Options struct {
 	HasPartitions bool
 	// Inherited are records that account for those partitions. A sole voter founds its cluster with them.
 	Inherited []metadata.Record
-	Log       *zap.Logger
-	Metrics   prometheus.Registerer
+	// FirstUsers are the SCRAM credentials that a cluster founded here begins with.
+	FirstUsers []metadata.Record
+	Log        *zap.Logger
+	Metrics    prometheus.Registerer
 	// Fatal is called once if the quorum cannot go on after Open.
 	Fatal func(error)
 }

@@ -172,7 +172,7 @@ func (r *decideRequest) unwrap() (kmsg.Request, error) {
 		request = new(wire.ReportLogsRequest)
 	case kmsg.BrokerRegistration, kmsg.BrokerHeartbeat, kmsg.UnregisterBroker, kmsg.AlterPartition, kmsg.AllocateProducerIDs,
 		kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.AlterPartitionAssignments, kmsg.DescribeQuorum,
-		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterClientQuotas, kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
+		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter, kmsg.AlterClientQuotas, kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials, kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs:
 		request = kmsg.RequestForKey(r.key)
 	default: // not worth the memory that decoding takes
 	}

@@ -26,6 +26,8 @@ const (
 	reasonNotReading    reason = "not_reading"
 	reasonNoMemory      reason = "no_memory"
 	reasonTooMany       reason = "too_many"
+	reasonNoLogin       reason = "not_logged_in"
+	reasonLoginFailed   reason = "login_failed"
 	reasonBacklog       reason = "backlog"
 	reasonShortSection  reason = "unreadable_records"
 )
@@ -58,6 +60,10 @@ func (r reason) message() string {
 		return "closed a connection whose unsent answers and waiting requests held too much memory"
 	case reasonTooMany:
 		return "closed a connection that was one too many"
+	case reasonNoLogin:
+		return "closed a connection that had not logged in"
+	case reasonLoginFailed:
+		return "closed a connection whose login failed"
 	case reasonShortSection:
 		return "closed a connection whose records could not be read"
 	default:

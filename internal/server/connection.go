@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
@@ -43,6 +45,7 @@ type connection struct {
 	request   Request
 	ready     *wire.Response // answers that wait for company; nil if none
 	late      *lateAnswers   // nil until the first Later
+	sasl      *saslState     // nil on a listener without SASL
 	// proven is set once a whole request has been handled.
 	proven bool
 	// answered tells whether the last request had an answer, now or later.
@@ -72,7 +75,7 @@ func newConnection(s *Server, listener string, socket net.Conn, options Listener
 // serve runs the connection to its end. It alone closes the socket.
 func (c *connection) serve() {
 	c.enter()
-	end := asClosing(c.transport.run(c.receive), reasonHangUp)
+	end := asClosing(c.run(), reasonHangUp)
 	c.watch.phase.Store(phaseBusy)
 	if end.reason == reasonHangUp && c.server.closing.Load() {
 		end = reasonShutdown.because(nil)
@@ -92,7 +95,7 @@ func (c *connection) serve() {
 	c.releaseReadBuffer()
 	c.leave()
 	c.report(c.end.Load())
-	_ = c.socket.Close()
+	c.closeSocket()
 	if c.client.Closed != nil {
 		c.client.Closed()
 	}
@@ -138,6 +141,9 @@ func (c *connection) receive() error {
 }
 
 func (c *connection) handle(frame []byte) (err error) {
+	if c.sasl != nil && c.sasl.takes(&c.frame) {
+		return c.handleSASL(frame)
+	}
 	request := &c.request
 	if request.Body, err = request.Decode(frame); err != nil {
 		return requestFailure(err, reasonMalformed, c.frame.key, c.frame.version)
@@ -194,5 +200,8 @@ func (c *connection) callHandle() (later Later, err error) {
 
 func (c *connection) callAdmit(key, version int16) (policy Policy, err error) {
 	defer recoverInto(&err)
-	return c.server.options.Handler.Admit(c.client.Listener, key, version)
+	if policy, err = c.server.options.Handler.Admit(c.client.Listener, key, version); err == nil && c.sasl != nil {
+		return c.admitBySASL(kmsg.Key(key), policy)
+	}
+	return policy, err
 }

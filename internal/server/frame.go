@@ -70,6 +70,9 @@ func (c *connection) beginFrame() error {
 	if err := c.require(wire.SizeBytes); err != nil {
 		return err
 	}
+	if c.sasl != nil && c.sasl.bare {
+		return c.beginBareFrame()
+	}
 	size, err := c.frameSize(c.input.unread[:wire.SizeBytes])
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/auth"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
@@ -38,6 +39,8 @@ type Options struct {
 	Handler Handler
 	// Gate, if set, limits the connections.
 	Gate Gate
+	// LoginFailed, if set, is told of every failed login, on that connection's goroutine.
+	LoginFailed func(FailedLogin)
 	// MaxRequestBytes bounds every frame. The default is 100 MiB.
 	MaxRequestBytes int
 	// MemoryBudget bounds the memory of large requests that are being read or
@@ -60,6 +63,8 @@ type ListenerOptions struct {
 	// Unbudgeted is for the cluster's own traffic: it never waits for memory
 	// that clients hold, and is not closed for being idle.
 	Unbudgeted bool
+	// Security is nil for a listener with neither TLS nor SASL.
+	Security *auth.Listener
 }
 
 // Server serves any number of listeners.
@@ -73,6 +78,7 @@ type Server struct {
 
 	regions     regionPool
 	readBuffers sync.Pool // of *readBuffer
+	tlsBuffers  sync.Pool // of *tlsBuffer
 	responses   sync.Pool // of *wire.Response
 	lengthy     sync.Map  // of semaphores, by API key
 
