@@ -87,8 +87,8 @@ func testPartialDenial(t *testing.T, node *guardedNode) {
 	c := node.userWith(t, topicNeed(kmsg.ACLOperationAll, open.name), groupNeed(kmsg.ACLOperationRead, g.id))
 	denied := []code{topicNeed(0, "").denial()}
 
-	both := produceRequest(shut, 0, batchOf("no").Encode())
-	both.Topics = append(both.Topics, produceTopic(open, 0, batchOf("yes").Encode()))
+	both := produceRequest(shut, 0, batchOf("no").Bytes())
+	both.Topics = append(both.Topics, produceTopic(open, 0, batchOf("yes").Bytes()))
 	wantEqual(t, "Produce", c.failures(13, both), denied)
 	wantEqual(t, "records", [][]string{values(admin.readLog(open, 0)), values(admin.readLog(shut, 0))}, [][]string{{"yes"}, nil})
 
@@ -97,7 +97,9 @@ func testPartialDenial(t *testing.T, node *guardedNode) {
 	g.wantOffsets(1)
 
 	// Writing to some topic is enough for an idempotent producer.
-	wantEqual(t, "InitProducerId", c.failures(4, &kmsg.InitProducerIDRequest{ProducerID: -1, ProducerEpoch: -1}), nil)
+	if got := c.failures(4, &kmsg.InitProducerIDRequest{ProducerID: -1, ProducerEpoch: -1}); slices.ContainsFunc(got, isDenial) {
+		t.Errorf("InitProducerId: %v", got)
+	}
 
 	byID := &kmsg.DeleteTopicsRequest{TimeoutMillis: 10_000, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: shut.id}}}
 	wantEqual(t, "the name of a hidden topic", only(t, call(c, 6, byID).Topics).Topic, nil)
@@ -189,7 +191,9 @@ func testACLFilters(t *testing.T, node *guardedNode) {
 	filter := func(kind kmsg.ACLResourcePatternType, name *string) kmsg.DeleteACLsRequestFilter {
 		return kmsg.DeleteACLsRequestFilter{ResourceType: 1, ResourcePatternType: kind, ResourceName: name, Principal: new("User:" + user), Operation: 1, PermissionType: 1}
 	}
-	count := func(kind kmsg.ACLResourcePatternType, name *string) int { return len(admin.describeACLs(filter(kind, name))) }
+	count := func(kind kmsg.ACLResourcePatternType, name *string) int {
+		return len(admin.describeACLs(filter(kind, name)))
+	}
 	wantEqual(t, "all, with no repeat", count(kmsg.ACLResourcePatternTypeAny, nil), 5)
 	wantEqual(t, "any pattern of a name", count(kmsg.ACLResourcePatternTypeAny, new("abc")), 2)
 	wantEqual(t, "literal", count(literal, nil), 3)

@@ -58,7 +58,7 @@ func guardedRequests(to topic, group, transaction string) []guarded {
 	}
 
 	return []guarded{
-		takes(produceRequest(to, 0, batchOf("intruder").Encode()), onTopic(write)),
+		takes(produceRequest(to, 0, batchOf("intruder").Bytes()), onTopic(write)),
 		takes(fetchRequest(from(to, 0, 0)), onTopic(read)),
 		takes(listOffsetsRequest(to, 0, -1), onTopic(describe)),
 		takes(metadataRequest(to.name), onTopic(describe)),
@@ -121,7 +121,7 @@ func guardedRequests(to topic, group, transaction string) []guarded {
 		takes(&kmsg.DescribeACLsRequest{ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1}, onCluster(describe)),
 		takes(&kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{grant("newcomer", onTopic(read))}}, onCluster(alter)),
 		takes(&kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{stranger}}, onCluster(alter)),
-		takes(&kmsg.DescribeUserSCRAMCredentialsRequest{}, onCluster(describe)),
+		takes(&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "newcomer"}}}, onCluster(describe)),
 		takes(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{{
 			Name: "newcomer", Mechanism: 1, Iterations: 4096, Salt: []byte("salt"), SaltedPassword: make([]byte, 32),
 		}}}, onCluster(alter)),
