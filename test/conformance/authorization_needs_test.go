@@ -43,8 +43,8 @@ func guardedRequests(to topic, group, transaction string) []guarded {
 
 	const newest, timeout = 99, 10_000
 	first, fresh := []int32{0}, uniqueName()
-	follower := fetchRequest(from(to, 0, 0))
-	follower.ReplicaID, follower.ReplicaState.ID = 77, 77
+	oldFollower, follower := fetchRequest(from(to, 0, 0)), fetchRequest(from(to, 0, 0))
+	oldFollower.ReplicaID, follower.ReplicaState.ID = 77, 77
 	asked := []kmsg.OffsetFetchRequestGroupTopic{offsetsOf(to, 0)}
 	stranger := kmsg.DeleteACLsRequestFilter{ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1, Principal: new("User:bystander")}
 	retention := []kmsg.AlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("86400000")}}
@@ -149,7 +149,8 @@ func guardedRequests(to topic, group, transaction string) []guarded {
 		takes(&kmsg.RemoveRaftVoterRequest{VoterID: 77}, onCluster(alter)),
 
 		// A would-be follower is told of the topic, though what it lacks is a right on the cluster.
-		{request: follower, needs: []need{onCluster(act)}},
+		at(0, 14, takes(oldFollower, onCluster(act))),
+		at(15, newest, takes(follower, onCluster(act))),
 		// This is last, since a user who may do it removes what the others aim at.
 		takes(deleteTopicsRequest(to.name), onTopic(remove)),
 	}

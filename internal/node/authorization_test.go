@@ -1,0 +1,149 @@
+package node_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/quorum"
+)
+
+const (
+	withAuthorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	openByDefault  = "allow.everyone.if.no.acl.found=true"
+)
+
+func anonymousMay(operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name, host string) kmsg.CreateACLsRequestCreation {
+	return kmsg.CreateACLsRequestCreation{
+		ResourceType: kind, ResourceName: name, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:ANONYMOUS", Host: host, Operation: operation, PermissionType: kmsg.ACLPermissionTypeAllow,
+	}
+}
+
+func (m *machine) mustCreateACLs(acls ...kmsg.CreateACLsRequestCreation) {
+	m.t.Helper()
+	for _, result := range ask[*kmsg.CreateACLsResponse](m, &kmsg.CreateACLsRequest{Version: 3, Creations: acls}).Results {
+		if result.ErrorCode != 0 {
+			m.t.Fatal(kafka.ErrorFromWire(result.ErrorCode, result.ErrorMessage))
+		}
+	}
+}
+
+func TestTheControllerJudgesAForwardedRequestByItsCaller(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		const voter = "controller.quorum.voters=1@n1:9093"
+		// The broker lets its clients do everything, and may do everything itself.
+		controller := c.add(1, controllerOnly, voter, withAuthorizer, openByDefault)
+		broker := c.add(2, brokerOnly, voter, withAuthorizer, "super.users=User:ANONYMOUS")
+		startAll(controller, broker)
+		brokers := broker.host.IP().String()
+		broker.mustCreateACLs(
+			anonymousMay(kmsg.ACLOperationAll, kmsg.ACLResourceTypeCluster, "kafka-cluster", brokers),
+			anonymousMay(kmsg.ACLOperationAll, kmsg.ACLResourceTypeTopic, "secret", brokers))
+
+		if err := broker.create("secret", 1, 1); kafka.CodeOf(err) != kafka.TopicAuthorizationFailed {
+			t.Errorf("a client created a topic with the broker's rights: %v", err)
+		}
+		broker.mustCreate("open", 1, 1)
+		broker.mustHaveTopics("open")
+
+		stranger := quorum.NewClient(c.network.Host("client").Dial, "n1:9093", 9, "test", kafka.UUID{})
+		defer stranger.Close()
+		if status, err := stranger.Status(c.t.Context()); err == nil {
+			t.Errorf("a client without ClusterAction was told %+v", status)
+		}
+	})
+}
+
+func TestVotersThatAreNoSuperUsersSayWhyTheyWait(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		for id := range int32(3) {
+			c.add(id+1, combined, threeVoters, withAuthorizer, openByDefault).launch()
+		}
+		c.within(time.Minute, "a denial", func() bool { return c.logged("denied a request").Len() > 0 })
+		c.mustMention(fmt.Sprint(c.logged("denied a request").All()[0].ContextMap()), "User:ANONYMOUS", "super.users")
+		c.machines[0].mustWait()
+	})
+}
+
+func TestACLsHoldOnEveryBrokerAndAfterAPowerCut(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		machines := c.three(combined, threeVoters, withAuthorizer, "super.users=User:ANONYMOUS")
+		machines[0].mustCreateACLs(anonymousMay(kmsg.ACLOperationRead, kmsg.ACLResourceTypeTopic, "orders", "*"))
+		check := func(m *machine) {
+			all := &kmsg.DescribeACLsRequest{Version: 3, ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1}
+			if found := ask[*kmsg.DescribeACLsResponse](m, all).Resources; len(found) != 1 || found[0].ResourceName != "orders" {
+				t.Errorf("%s has %+v", m.name, found)
+			}
+		}
+		each(machines, check)
+		each(machines, (*machine).losePower)
+		each(startAll(machines...), check)
+	})
+}
+
+func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "audit.log")
+	inCluster(t, func(c *cluster) {
+		m := startAll(c.add(1, combined, withAuthorizer, openByDefault, "tidemark.audit.log="+path))[0]
+		m.mustCreate("orders", 1, 1)
+		ask[*kmsg.FindCoordinatorResponse](m, &kmsg.FindCoordinatorRequest{CoordinatorKey: "billing"})
+		for _, offset := range []int64{5, 5, 2} {
+			ask[*kmsg.OffsetCommitResponse](m, &kmsg.OffsetCommitRequest{Version: 8, Group: "billing", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
+				{Topic: "orders", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset}}},
+			}})
+		}
+		ask[*kmsg.DeleteGroupsResponse](m, &kmsg.DeleteGroupsRequest{Groups: []string{"billing", "absent"}})
+		for _, validateOnly := range []bool{true, false} {
+			ask[*kmsg.IncrementalAlterConfigsResponse](m, &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: validateOnly, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "orders",
+				Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("9")}},
+			}}})
+		}
+		m.mustCreateACLs(anonymousMay(kmsg.ACLOperationRead, kmsg.ACLResourceTypeTopic, "a\n{\"forged\":1}", "*"))
+		ask[*kmsg.DeleteTopicsResponse](m, &kmsg.DeleteTopicsRequest{TimeoutMillis: 1000, TopicNames: []string{"orders"}})
+		ask[*kmsg.CreatePartitionsResponse](m, &kmsg.CreatePartitionsRequest{TimeoutMillis: 1000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "a\n{\"forged\":1}", Count: 2}}})
+	})
+
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for line := range strings.Lines(string(content)) {
+		var entry map[string]any
+		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry["principal"] != "User:ANONYMOUS" || entry["host"] == "" {
+			t.Fatalf("%s: %v", line, err)
+		}
+		summary := fmt.Sprint(entry["event"])
+		for _, key := range []string{"topic", "group", "partition", "old", "new", "settings", "operation"} {
+			if value, found := entry[key]; found {
+				summary += fmt.Sprintf(" %s=%v", key, value)
+			}
+		}
+		got = append(got, summary)
+	}
+	want := []string{
+		"topic created topic=orders",
+		"topic created topic=__consumer_offsets",
+		"offset reset group=billing partition=orders-0 old=<nil> new=5",
+		"offset reset group=billing partition=orders-0 old=5 new=2",
+		"group deleted group=billing",
+		"offset deleted group=billing partition=orders-0 old=2 new=<nil>",
+		"settings changed settings=[SET retention.ms=9]",
+		"ACL created",
+		"topic deleted topic=orders",
+		"denied operation=ALTER",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
