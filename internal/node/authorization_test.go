@@ -3,6 +3,7 @@ package node_test
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,7 +45,7 @@ func TestTheControllerJudgesAForwardedRequestByItsCaller(t *testing.T) {
 		controller := c.add(1, controllerOnly, voter, withAuthorizer, openByDefault)
 		broker := c.add(2, brokerOnly, voter, withAuthorizer, "super.users=User:ANONYMOUS")
 		startAll(controller, broker)
-		brokers := broker.host.IP().String()
+		brokers := broker.process.node.Addr("PLAINTEXT").(*net.TCPAddr).IP.String()
 		broker.mustCreateACLs(
 			anonymousMay(kmsg.ACLOperationAll, kmsg.ACLResourceTypeCluster, "kafka-cluster", brokers),
 			anonymousMay(kmsg.ACLOperationAll, kmsg.ACLResourceTypeTopic, "secret", brokers))

@@ -84,7 +84,7 @@ func guardedRequests(to topic, group, transaction string) []guarded {
 		takes(setting(kmsg.ConfigResourceTypeTopic, to.name, "retention.ms", "86400001"), onTopic(alterConfigs)),
 		takes(setting(kmsg.ConfigResourceTypeGroupConfig, group, "consumer.session.timeout.ms", "50000"), onGroup(alterConfigs)),
 		takes(setting(kmsg.ConfigResourceTypeBroker, "", "log.retention.ms", "864000000"), onCluster(alterConfigs)),
-		takes(setting(kmsg.ConfigResourceTypeBrokerLogger, "1", "root", "INFO"), onCluster(act)),
+		takes(setting(kmsg.ConfigResourceTypeBrokerLogger, "1", "root", "INFO"), onCluster(alterConfigs)),
 		takes(&kmsg.ListConfigResourcesRequest{}, onCluster(readConfigs)),
 
 		at(0, newest, takes(&kmsg.FindCoordinatorRequest{CoordinatorKey: group, CoordinatorKeys: []string{group}}, onGroup(describe))),
