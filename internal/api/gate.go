@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/server"
@@ -20,7 +21,7 @@ const lookupTimeout = 2 * time.Second
 
 // gate implements server.Gate with a broker's live settings.
 type gate struct {
-	Options
+	*API
 	connections quota.Connections
 
 	mu sync.Mutex
@@ -30,7 +31,7 @@ type gate struct {
 }
 
 // NewGate returns the limits on a node's client listeners.
-func NewGate(options Options) server.Gate { return &gate{Options: options} }
+func (a *API) NewGate() server.Gate { return &gate{API: a} }
 
 func (g *gate) Enter(client *server.Client) error {
 	limits := &g.Broker.Settings().Limits
@@ -106,7 +107,7 @@ func (g *gate) Identify(raw *server.Request) server.Sender {
 		fromNode = err == nil && request.Version >= 3 && request.ReplicaID >= 0
 	default:
 	}
-	if fromNode {
+	if fromNode && g.accessOf(call{client: raw.Client}).May(acl.ClusterAction, acl.Cluster()) {
 		return server.NodeSender
 	}
 	return server.ClientSender

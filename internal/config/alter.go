@@ -37,10 +37,14 @@ func AlterTopic(stored map[string]string, changes []Change) (map[string]string, 
 
 // AlterBroker is AlterTopic for one broker's dynamic settings, or the cluster's.
 func AlterBroker(stored map[string]string, changes []Change) (map[string]string, error) {
-	return alter(stored, changes, rules{
+	next, err := alter(stored, changes, rules{
 		find: findDynamicSetting, badValue: kafka.InvalidRequest,
 		shortestLag: "log.cleaner.min.compaction.lag.ms", longestLag: "log.cleaner.max.compaction.lag.ms",
 	})
+	if err != nil {
+		return nil, err
+	}
+	return next, checkAddressLimit(stored, next)
 }
 
 // rules are where topics and brokers differ.

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
 // Limits are the settings that ration connections and bandwidth.
@@ -121,6 +123,17 @@ func ParseAddressOverrides(value string) (counts map[string]int, ok bool) {
 		counts[strings.Trim(trimBlanks(item[:colon]), "[]")] = int(count)
 	}
 	return counts, true
+}
+
+// checkAddressLimit refuses a change that would keep everyone out, and so could not be undone.
+func checkAddressLimit(stored, next map[string]string) error {
+	admitsNobody := func(settings map[string]string) bool {
+		return settings["max.connections.per.ip"] == "0" && settings["max.connections.per.ip.overrides"] == ""
+	}
+	if admitsNobody(next) && !admitsNobody(stored) {
+		return kafka.InvalidRequest.Errorf("max.connections.per.ip=0 would let nobody connect; set max.connections.per.ip.overrides with it")
+	}
+	return nil
 }
 
 func areAddressOverrides(value string) bool {

@@ -20,6 +20,10 @@ import (
 // topics, that a running node obeys a change. The partition package checks the rest.
 func liveProbes() map[string]func(*cluster) {
 	return map[string]func(*cluster){
+		"max.connections":                     probeConnections(2, 0, "max.connections=2"),
+		"max.connections.per.ip":              probeConnections(2, 2, "max.connections.per.ip=2"),
+		"max.connections.per.ip.overrides":    probeAddressOverrides,
+		"max.connection.creation.rate":        probeConnections(3, 0, "max.connection.creation.rate=3"),
 		"num.replica.fetchers":                probeFetchers,
 		"producer.id.expiration.ms":           probeProducerExpiry,
 		"log.cleaner.threads":                 probeHeldCleaner("log.cleaner.threads=0", "log.cleaner.threads=2"),
@@ -172,6 +176,10 @@ func TestNoStoredValueStopsAStart(t *testing.T) {
 			m.dirty("t")
 			var stored int
 			for _, entry := range m.config().DescribeBroker(config.Layers{}) {
+				// The lowest limits on connections would keep this test out, but not the node from starting.
+				if strings.HasPrefix(entry.Key, "max.connection") && extreme[0][0] == '-' {
+					continue
+				}
 				if !entry.ReadOnly && slices.ContainsFunc(extreme, func(value string) bool { return m.tryAlter(nil, entry.Key+"="+value) == nil }) {
 					stored++
 				}

@@ -321,7 +321,7 @@ func (n *Node) newServer(p *parts) *server.Server {
 	}
 	front := server.New(server.Options{
 		Handler:         handler,
-		Gate:            api.NewGate(p.api),
+		Gate:            p.handler.NewGate(),
 		LoginFailed:     p.auditFailedLogin,
 		MaxRequestBytes: n.Config.MaxRequestBytes,
 		MemoryBudget:    int(n.Config.RequestMemoryBudget),

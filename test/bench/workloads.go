@@ -38,6 +38,7 @@ func suites() []suite {
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
 		offsetsSuite(),
 		compactionSuite(),
+		quotasSuite(),
 		aclsSuite(),
 	}
 }
