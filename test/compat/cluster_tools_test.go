@@ -33,8 +33,14 @@ func startOperator(t *testing.T, layout cluster.Layout, settings map[string]stri
 // expect runs a tool, and demands a match for each pattern in its output.
 func (o operator) expect(command string, patterns ...string) {
 	o.t.Helper()
+	o.expectOutput(strings.Replace(command, " ", " --bootstrap-server "+o.Brokers[0].Addr+" ", 1), patterns...)
+}
+
+// expectOutput is expect for a command that names its own server.
+func (o operator) expectOutput(command string, patterns ...string) {
+	o.t.Helper()
 	words := strings.Fields(command)
-	output, err := o.tools.run(bounded(o.t), "", words[0], append([]string{"--bootstrap-server", o.Brokers[0].Addr}, words[1:]...)...)
+	output, err := o.tools.run(bounded(o.t), "", words[0], words[1:]...)
 	must(o.t, "running "+command, err)
 	for _, pattern := range patterns {
 		if !regexp.MustCompile(pattern).MatchString(output) {

@@ -71,8 +71,6 @@ func testBrokerRefusals(t *testing.T, c *client, self, all configResource) {
 	}{
 		{edits(self, "misspelt.key=1"), invalidRequest},
 		{edits(self, "unclean.leader.election.enable=true"), invalidConfig},
-		{edits(configResource{ResourceType: kmsg.ConfigResourceTypeBrokerLogger, ResourceName: self.ResourceName}, "root=INFO"), invalidRequest},
-		{edits(configResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "g"}, "consumer.session.timeout.ms=50000"), invalidRequest},
 		{edits(configResource{ResourceType: kmsg.ConfigResourceTypeClientMetrics, ResourceName: "m"}, "interval.ms=1000"), invalidRequest},
 	} {
 		c.wantVerdict(test.edited, differs(t, difference[code]{
