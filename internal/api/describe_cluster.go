@@ -1,9 +1,12 @@
 package api
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/quorum"
 )
 
 // The kinds of node that DescribeCluster can list.
@@ -19,7 +22,7 @@ func (a *API) describeCluster(c call, request *kmsg.DescribeClusterRequest) kmsg
 		return response
 	}
 	if request.EndpointType == controllerEndpoints {
-		return a.describeControllers(request)
+		return a.describeControllers(c, request)
 	}
 	cluster := a.clusterFor(c)
 	response.ClusterID = cluster.ClusterID()
@@ -35,16 +38,20 @@ func (a *API) describeCluster(c call, request *kmsg.DescribeClusterRequest) kmsg
 	return response
 }
 
-func (a *API) describeControllers(request *kmsg.DescribeClusterRequest) kmsg.Response {
+// describeControllers waits out an election. Kafka's admin client does not ask
+// again after an answer that names no leader, and hangs.
+func (a *API) describeControllers(c call, request *kmsg.DescribeClusterRequest) kmsg.Response {
+	ctx, cancel := context.WithTimeout(c.ctx, describeQuorumTimeout)
+	defer cancel()
+	leader, err := a.Voter.AwaitLeader(ctx, quorum.Leader{})
 	response := kmsg.NewPtrDescribeClusterResponse()
 	response.EndpointType, response.ClusterID = controllerEndpoints, a.clusterID()
 	response.ClusterAuthorizedOperations = operationsIf(request.IncludeClusterAuthorizedOperations, clusterOperations)
-	voters, leader := a.Voter.Controllers()
-	for _, voter := range voters {
+	for _, voter := range a.Voter.Controllers() {
 		host, port := voter.HostPort()
 		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: voter.ID, Host: host, Port: int32(port)})
-		if voter.ID == leader { // a client throws on a leader that is not listed
-			response.ControllerID = leader
+		if err == nil && voter.ID == leader.NodeID { // a client throws on a leader that is not listed
+			response.ControllerID = voter.ID
 		}
 	}
 	return response

@@ -141,8 +141,8 @@ func (m *Member) submit(ctx context.Context, l *lane, request kmsg.Request) (res
 	for {
 		r := m.route.Load()
 		err = m.reach(ctx, r, l, func(c controller) (err error) {
-			if err := m.confirm(ctx, r, c); err != nil {
-				return fmt.Errorf("%w: %w", peer.ErrNotSent, err)
+			if err := m.confirm(ctx, r, c, request); err != nil {
+				return err
 			}
 			ctx, cancel := m.outlast(ctx, r)
 			defer cancel()
@@ -163,7 +163,7 @@ func (m *Member) submit(ctx context.Context, l *lane, request kmsg.Request) (res
 
 // confirm makes sure that a controller is there before it is sent a request
 // that cannot be repeated. A connection may have been dead for long.
-func (m *Member) confirm(ctx context.Context, r *route, c controller) error {
+func (m *Member) confirm(ctx context.Context, r *route, c controller, request kmsg.Request) error {
 	client, remote := c.(*quorum.Client)
 	if !remote {
 		return nil
@@ -171,8 +171,11 @@ func (m *Member) confirm(ctx context.Context, r *route, c controller) error {
 	ctx, cancel := context.WithTimeout(ctx, m.session(r)/2)
 	defer cancel()
 	defer context.AfterFunc(r.current, cancel)()
-	_, err := client.Status(ctx)
-	return err
+	status, err := client.Status(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %w", peer.ErrNotSent, err)
+	}
+	return status.CheckServes(request)
 }
 
 // outlast returns a context that ends a little after the route does, or with the member.

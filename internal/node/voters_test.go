@@ -275,3 +275,17 @@ func TestAChangeOfVotersSurvivesACrashAtAnyStep(t *testing.T) {
 		}
 	}
 }
+
+func TestDescribingTheControllersWaitsOutAnElection(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(controllerOnly, threeVoters)
+		leader := active(nodes)
+		leader.kill()
+		time.Sleep(time.Millisecond)
+		rest := without(nodes, leader)
+		response, err := rest[0].requestAt(9093, &kmsg.DescribeClusterRequest{Version: 2, EndpointType: 2})
+		if described, _ := response.(*kmsg.DescribeClusterResponse); err != nil || described.ControllerID != active(rest).id || len(described.Brokers) != 3 {
+			t.Errorf("got %+v, %v", response, err)
+		}
+	})
+}

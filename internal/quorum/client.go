@@ -52,6 +52,20 @@ func (c *Client) greet(ctx context.Context, greeting hello) (status Status, err 
 	return status, err
 }
 
+// CheckServes refuses a request that the controller's release does not know.
+// It would hang up on it, and so leave the outcome in doubt.
+func (s *Status) CheckServes(request kmsg.Request) error {
+	switch kmsg.Key(request.Key()) {
+	case kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterClientQuotas, kmsg.AlterUserSCRAMCredentials,
+		kmsg.UpdateFeatures, kmsg.AddRaftVoter, kmsg.RemoveRaftVoter:
+		if s.maxLevel < 2 {
+			return kafka.InvalidRequest.Errorf("This change needs metadata format level 2, and controller %d reads only level %d. Upgrade it.", s.NodeID, s.maxLevel)
+		}
+	default:
+	}
+	return nil
+}
+
 // Request is Quorum.Request over the network.
 func (c *Client) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, uint64, error) {
 	c.sequence++

@@ -73,8 +73,7 @@ func describeReplica(nodeID int32, lastIndex uint64, heardAt, caughtUpAt time.Ti
 }
 
 func (d *driver) describeNodes() (nodes []kmsg.DescribeQuorumResponseNode) {
-	voters, _ := d.Controllers()
-	for _, voter := range voters {
+	for _, voter := range d.Controllers() {
 		host, port := voter.HostPort()
 		nodes = append(nodes, kmsg.DescribeQuorumResponseNode{NodeID: voter.ID, Listeners: []kmsg.DescribeQuorumResponseNodeListener{
 			{Name: d.listenerName(), Host: host, Port: uint16(port)},

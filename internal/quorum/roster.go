@@ -129,8 +129,8 @@ func (d *driver) followRoster() {
 	maps.DeleteFunc(d.watch.seen, func(l *link, _ *sighting) bool { return !slices.Contains(d.links(), l) })
 }
 
-// Controllers returns the voters whose addresses this node knows, and the id of their leader or none.
-func (q *Quorum) Controllers() (voters []config.Voter, leader int32) {
+// Controllers returns the voters whose addresses this node knows.
+func (q *Quorum) Controllers() (voters []config.Voter) {
 	state := q.feed.load()
 	quorum, recorded := q.Known(), RecordedAddresses(state.image)
 	if _, s := q.sightedLeader(); s != nil && state.observing {
@@ -141,10 +141,7 @@ func (q *Quorum) Controllers() (voters []config.Voter, leader int32) {
 			voters = append(voters, config.Voter{ID: voter.NodeID, Address: address})
 		}
 	}
-	if !state.isLed() {
-		return voters, kafka.NoNode
-	}
-	return voters, state.leader.NodeID
+	return voters
 }
 
 // addressOf is empty for a node that is neither recorded, listed by id, nor has ever answered.
