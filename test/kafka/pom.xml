@@ -53,34 +53,31 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.11.0</version>
         <executions>
-          <!-- Each plug-in gets a folder. MirrorMaker needs the client that it was built with. -->
+          <!-- One plug-in, with the client that its connectors were built with. -->
           <execution>
             <id>connectors</id>
             <configuration>
+              <outputDirectory>${plugins.dir}/connectors</outputDirectory>
               <artifactItems>
                 <artifactItem>
                   <groupId>org.apache.kafka</groupId>
                   <artifactId>connect-file</artifactId>
                   <version>${connectors.version}</version>
-                  <outputDirectory>${plugins.dir}/file</outputDirectory>
                 </artifactItem>
                 <artifactItem>
                   <groupId>org.apache.kafka</groupId>
                   <artifactId>connect-mirror</artifactId>
                   <version>${connectors.version}</version>
-                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
                 </artifactItem>
                 <artifactItem>
                   <groupId>org.apache.kafka</groupId>
                   <artifactId>connect-mirror-client</artifactId>
                   <version>${connectors.version}</version>
-                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
                 </artifactItem>
                 <artifactItem>
                   <groupId>org.apache.kafka</groupId>
                   <artifactId>kafka-clients</artifactId>
                   <version>${connectors.version}</version>
-                  <outputDirectory>${plugins.dir}/mirror</outputDirectory>
                 </artifactItem>
               </artifactItems>
             </configuration>
