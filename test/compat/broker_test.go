@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
 var (
@@ -22,8 +23,9 @@ const patience = 2 * time.Minute
 
 // A site is what clients see of a test's broker or cluster.
 type site struct {
-	t     *testing.T
-	seeds []string
+	t      *testing.T
+	seeds  []string
+	access rawclient.Access
 }
 
 // A broker is one process that belongs to one test.
@@ -56,7 +58,7 @@ func startBroker(t *testing.T, settings map[string]string) *broker {
 			t.Errorf("cleaning up after the broker: %v", err)
 		}
 	})
-	return &broker{Node: node, site: site{t, []string{node.Addr}}}
+	return &broker{Node: node, site: site{t: t, seeds: []string{node.Addr}}}
 }
 
 func (b *broker) stop() {
@@ -84,7 +86,7 @@ func (s site) client(options ...kgo.Opt) *kgo.Client {
 		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
 		kgo.RequestRetries(1000),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-	}, options...)...)
+	}, append(s.access.Options(), options...)...)...)
 	must(s.t, "creating a client", err)
 	s.t.Cleanup(client.Close)
 	return client

@@ -25,9 +25,14 @@ type fleet struct {
 
 func startFleet(t *testing.T, layout cluster.Layout, overrides map[string]string) *fleet {
 	t.Helper()
+	return startSecuredFleet(t, layout, overrides, rawclient.Access{})
+}
+
+func startSecuredFleet(t *testing.T, layout cluster.Layout, overrides map[string]string, access rawclient.Access) *fleet {
+	t.Helper()
 	settings := map[string]string{"min.insync.replicas": "2", "offsets.topic.num.partitions": "3"}
 	maps.Copy(settings, overrides)
-	started, err := cluster.StartCluster(kindUnderTest(), layout, settings)
+	started, err := cluster.StartSecuredCluster(kindUnderTest(), layout, settings, access)
 	must(t, "starting the cluster", err)
 	t.Cleanup(func() {
 		if err := started.Crashed(); err != nil {
@@ -44,7 +49,7 @@ func startFleet(t *testing.T, layout cluster.Layout, overrides map[string]string
 			t.Errorf("cleaning up after the cluster: %v", err)
 		}
 	})
-	return &fleet{Cluster: started, site: site{t, started.Addrs()}}
+	return &fleet{Cluster: started, site: site{t: t, seeds: started.Addrs(), access: access}}
 }
 
 // eventually gives up as soon as a node has crashed.
@@ -58,7 +63,7 @@ func (f *fleet) eventually(what string, check func() error) {
 
 // ask sends one request to one broker.
 func ask[Response kmsg.Response](node *cluster.Node, request kmsg.Request) (Response, error) {
-	return askWithin[Response](rawclient.DefaultTimeout, node.Addr, request)
+	return askWithin[Response](node.Access, rawclient.DefaultTimeout, node.Addr, request)
 }
 
 // partitionsSeenBy returns every partition as one broker knows it, by the name of its folder.

@@ -19,14 +19,14 @@ var errUnanswered = errors.New("no coordinator answered")
 // coordinator and rejoin when a dead one refuses them, which would hide what the cluster does.
 func askCoordinator[Response kmsg.Response](f *fleet, group string, request kmsg.Request, code func(Response) int16) (none Response, err error) {
 	const timeout = time.Second
-	found, err := askWithin[*kmsg.FindCoordinatorResponse](timeout/4, f.seeds[rand.N(len(f.seeds))], &kmsg.FindCoordinatorRequest{CoordinatorKey: group})
+	found, err := askWithin[*kmsg.FindCoordinatorResponse](f.access, timeout/4, f.seeds[rand.N(len(f.seeds))], &kmsg.FindCoordinatorRequest{CoordinatorKey: group})
 	if err == nil {
 		err = kerr.ErrorForCode(found.ErrorCode)
 	}
 	if err != nil {
 		return none, fmt.Errorf("%w: %w", errUnanswered, err)
 	}
-	response, err := askWithin[Response](timeout, fmt.Sprint(found.Host, ":", found.Port), request)
+	response, err := askWithin[Response](f.access, timeout, fmt.Sprint(found.Host, ":", found.Port), request)
 	if err == nil {
 		if err = kerr.ErrorForCode(code(response)); !kerr.IsRetriable(err) {
 			return response, err
@@ -35,13 +35,12 @@ func askCoordinator[Response kmsg.Response](f *fleet, group string, request kmsg
 	return none, fmt.Errorf("%w: %w", errUnanswered, err)
 }
 
-func askWithin[Response kmsg.Response](timeout time.Duration, address string, request kmsg.Request) (none Response, err error) {
-	conn, err := rawclient.Dial(address)
+func askWithin[Response kmsg.Response](access rawclient.Access, timeout time.Duration, address string, request kmsg.Request) (none Response, err error) {
+	conn, err := access.Dial(address, timeout)
 	if err != nil {
 		return none, err
 	}
 	defer conn.Close()
-	conn.Timeout = timeout
 	response, err := conn.Call(request)
 	if err != nil {
 		return none, err

@@ -113,7 +113,7 @@ func startPredecessor(t *testing.T, version string, overrides map[string]string)
 		}
 		must(t, "cleaning up", node.Close())
 	})
-	k := &predecessor{broker: &broker{Node: node, site: site{t, []string{node.Addr}}}, metadataDir: node.DataDir}
+	k := &predecessor{broker: &broker{Node: node, site: site{t: t, seeds: []string{node.Addr}}}, metadataDir: node.DataDir}
 	if dir := settings["metadata.log.dir"]; dir != "" {
 		k.metadataDir = dir
 	}

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"os"
 	"slices"
+
+	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
 // Layout says how a cluster's roles are spread over its nodes.
@@ -39,15 +41,7 @@ type Cluster struct {
 // StartCluster runs a cluster with the same settings on each node, and waits
 // until all serve. The caller must Close it.
 func StartCluster(kind Kind, layout Layout, settings map[string]string) (*Cluster, error) {
-	c := &Cluster{}
-	err := c.prepare(kind, layout, settings)
-	if err == nil {
-		err = c.Restart()
-	}
-	if err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	return c, nil
+	return StartSecuredCluster(kind, layout, settings, rawclient.Access{})
 }
 
 func (c *Cluster) prepare(kind Kind, layout Layout, settings map[string]string) error {

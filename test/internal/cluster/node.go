@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
 // Kind says which broker to run.
@@ -62,6 +64,8 @@ type Node struct {
 	// Addr and ControllerAddr are the host:port of the two listeners. A node
 	// without the role has no such address.
 	Addr, ControllerAddr string
+	// Access is how to get into both.
+	Access rawclient.Access
 	// HTTPAddr serves Tidemark's metrics and health.
 	HTTPAddr string
 	// DataDir is the value of log.dirs.

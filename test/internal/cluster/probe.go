@@ -13,12 +13,12 @@ import (
 // probe succeeds once the node serves. A broker must list itself and its peers as live.
 func (n *Node) probe(peers []*Node) error {
 	if n.Addr == "" {
-		if _, err := call(n.ControllerAddr, &kmsg.ApiVersionsRequest{}); err != nil {
+		if _, err := n.call(n.ControllerAddr, &kmsg.ApiVersionsRequest{}); err != nil {
 			return err
 		}
 		return n.probeReadiness()
 	}
-	response, err := call(n.Addr, &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}})
+	response, err := n.call(n.Addr, &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}})
 	if err != nil {
 		return err
 	}
@@ -48,8 +48,8 @@ func (n *Node) probeReadiness() error {
 	return nil
 }
 
-func call(address string, request kmsg.Request) (kmsg.Response, error) {
-	conn, err := rawclient.Dial(address)
+func (n *Node) call(address string, request kmsg.Request) (kmsg.Response, error) {
+	conn, err := n.Access.Dial(address, rawclient.DefaultTimeout)
 	if err != nil {
 		return nil, err
 	}
