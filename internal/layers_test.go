@@ -13,7 +13,7 @@ import (
 var rows = [][]string{
 	{"kafka", "vfs", "memnet"},
 	{"record", "wire", "config"},
-	{"auth", "metadata", "producer", "isr"},
+	{"auth", "metadata", "producer", "isr", "assignor"},
 	{"acl", "audit", "commitlog", "raftlog", "controller", "group", "txn", "peer", "quota", "server"},
 	{"adopt", "logdir", "cleaner", "quorum"},
 	{"partition", "membership", "inspect"},

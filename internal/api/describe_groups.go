@@ -22,7 +22,7 @@ func (a *API) describeGroups(c call, request *kmsg.DescribeGroupsRequest) kmsg.R
 		if err == nil {
 			fillDescription(result, descriptions[i])
 			if descriptions[i].Phase == group.Dead && request.Version >= 6 {
-				err = kafka.GroupIDNotFound.Errorf("There is no group %q.", result.Group)
+				err = kafka.GroupIDNotFound.Errorf("There is no classic group %q.", result.Group)
 			}
 		}
 		result.ErrorCode, result.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)

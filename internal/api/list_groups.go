@@ -10,28 +10,26 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// classicGroupType is the type of the groups that JoinGroup and SyncGroup serve.
-const classicGroupType = "classic"
-
 func (a *API) listGroups(c call, request *kmsg.ListGroupsRequest) kmsg.Response {
 	response := kmsg.NewPtrListGroupsResponse()
 	summaries, err := a.Groups.List(c.ctx)
 	response.ErrorCode = kafka.WireCode(err)
-	if !filterAdmits(request.TypesFilter, classicGroupType) {
-		return response
+	admittedTypes := map[group.Type]bool{}
+	for _, groupType := range []group.Type{group.ClassicType, group.ConsumerType} {
+		admittedTypes[groupType] = filterAdmits(request.TypesFilter, string(groupType))
 	}
 	// Spaces around a state are forgiven, though not around a type.
 	for i, state := range request.StatesFilter {
 		request.StatesFilter[i] = strings.TrimSpace(state)
 	}
 	admitted := map[group.Phase]bool{}
-	for _, phase := range []group.Phase{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Stable} {
+	for _, phase := range []group.Phase{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Assigning, group.Reconciling, group.Stable} {
 		admitted[phase] = filterAdmits(request.StatesFilter, string(phase))
 	}
 	for _, g := range summaries {
-		if admitted[g.Phase] {
+		if admitted[g.Phase] && admittedTypes[g.Type] {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{
-				Group: g.ID, ProtocolType: g.ProtocolType, GroupState: string(g.Phase), GroupType: classicGroupType,
+				Group: g.ID, ProtocolType: g.ProtocolType, GroupState: string(g.Phase), GroupType: string(g.Type),
 			})
 		}
 	}

@@ -17,6 +17,8 @@ func (a *API) offsetCommit(c call, request *kmsg.OffsetCommitRequest) kmsg.Respo
 		RetentionMs: request.RetentionTimeMillis,
 		ByTopicID:   request.Version >= 10,
 		Offsets:     committedOffsets(request),
+
+		PredatesMemberEpochs: request.Version < 9,
 	}
 	err := a.Groups.Commit(c.ctx, &commit)
 	shared := kafka.CodeOf(err)

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/group"
@@ -18,6 +20,9 @@ func (a *API) offsetFetch(c call, request *kmsg.OffsetFetchRequest) kmsg.Respons
 		fetches[i] = group.Fetch{
 			Group: asked.Group, All: asked.Topics == nil, ByTopicID: request.Version >= 10,
 			RequireStable: request.RequireStable, Offsets: askedOffsets(asked.Topics),
+		}
+		if request.Version >= 9 && (asked.MemberID != nil || asked.MemberEpoch >= 0) {
+			fetches[i].Member = &group.MemberAtEpoch{ID: *cmp.Or(asked.MemberID, new("")), Epoch: asked.MemberEpoch}
 		}
 	}
 

@@ -194,11 +194,13 @@ func writeGroupRecords(t *testing.T, path string) {
 		{groupKey, group.AppendTo(nil)},
 		{offsetKey, nil},
 		{groupKey, nil},
-		{[]byte("\x00\x03\x00\x01g"), []byte{0, 0}},
+		{[]byte("\x00\x03\x00\x01g"), []byte{0, 0, 0, 0, 0, 7, 0}},
 		{[]byte("\x00\x63"), nil},
 		{offsetKey, []byte{0, 9, 1}},
 		{offsetKey, []byte{0, 4, 1}},
 		{nil, []byte("stray")},
+		{[]byte("\x00\x05\x00\x01g\x00\x01m"), []byte("\x00\x00\x00\x00\x04app\x03/h\x02\x07orders\x03o*\x00\x00\x03\xe8\x00\x00")},
+		{[]byte("\x00\x08\x00\x01g\x00\x01m"), []byte("\x00\x00\x00\x00\x00\x07\x00\x00\x00\x06\x01\x01\x02topic-id-sixteen\x02\x00\x00\x00\x03\x00\x00")},
 	} {
 		b.Add(fixtureTime, r[0], r[1])
 	}

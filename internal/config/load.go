@@ -219,6 +219,7 @@ func (n *Node) readPlainFields() {
 	n.GroupMaxSessionTimeout = n.duration("group.max.session.timeout.ms")
 	n.GroupMaxSize = int(n.number("group.max.size"))
 	n.GroupMembersMaxBytes = n.number("tidemark.group.members.max.bytes")
+	n.readConsumerGroups()
 	n.OffsetMetadataMaxBytes = int(n.number("offset.metadata.max.bytes"))
 	n.OffsetsCommitTimeout = n.duration("offsets.commit.timeout.ms")
 	n.OffsetsRetention = time.Duration(min(n.number("offsets.retention.minutes"), math.MaxInt64/int64(time.Minute))) * time.Minute

@@ -84,6 +84,9 @@ func TestNoFile(t *testing.T) {
 		RecoveryPointCheckpointInterval: time.Minute, LogStartCheckpointInterval: time.Minute, HighWatermarkCheckpointInterval: 5 * time.Second,
 		RetentionCheckInterval: 5 * time.Minute, ProducerExpiration: 24 * time.Hour, ProducerExpirationCheckInterval: 10 * time.Minute,
 		GroupMinSessionTimeout: 6 * time.Second, GroupMaxSessionTimeout: 30 * time.Minute, GroupMaxSize: 1<<31 - 1, GroupMembersMaxBytes: 128 << 20,
+		ConsumerProtocol: true, ConsumerGroups: ConsumerGroups{
+			MaxMembers: 1<<31 - 1, Assignors: []string{"uniform", "range"}, RegexRefreshInterval: 10 * time.Minute, Upgrade: true, Downgrade: true,
+		},
 		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second, OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 10 * time.Minute,
 		OffsetsTopicPartitions: 50, OffsetsTopicReplicationFactor: 1, OffsetsTopicSegmentBytes: 100 << 20,
 	})

@@ -92,6 +92,10 @@ type Node struct {
 	OffsetMetadataMaxBytes     int           // offset.metadata.max.bytes
 	OffsetsCommitTimeout       time.Duration // offsets.commit.timeout.ms
 
+	// ConsumerProtocol says whether group.coordinator.rebalance.protocols has consumer.
+	ConsumerProtocol bool
+	ConsumerGroups   ConsumerGroups // group.consumer.*
+
 	OffsetsRetention              time.Duration // offsets.retention.minutes
 	OffsetsRetentionCheckInterval time.Duration // offsets.retention.check.interval.ms
 

@@ -48,6 +48,7 @@ func (n *Node) review() {
 	if n.IsSole() && n.DefaultReplicationFactor > 1 {
 		n.warn("%s needs more brokers than this one, so topics that rely on it cannot be created; set it to 1", n.cite("default.replication.factor"))
 	}
+	n.reviewConsumerGroups()
 	if n.isGiven("log.dir") && n.isGiven("log.dirs") {
 		n.warn("%s is ignored, because log.dirs is set", n.cite("log.dir"))
 	}

@@ -33,6 +33,9 @@ func otherValue(s *setting) string {
 		"tidemark.http.address":            ":1",
 		"max.connections.per.ip.overrides": "a:1",
 		"inter.broker.listener.name":       "B",
+
+		"group.consumer.assignors":              "range",
+		"group.coordinator.rebalance.protocols": "classic",
 	}
 	switch {
 	case special[s.key] != "":
@@ -57,7 +60,7 @@ func TestStatusTellsTheTruth(t *testing.T) {
 	visible := func(n *Node) any {
 		fields := *n
 		fields.given, fields.defaults, fields.Warnings, fields.Notices = nil, nil, nil, nil
-		return []any{fields, n.Security("B"), n.Logins(), n.Mechanism("B", "PLAIN"), n.ResolveTopic(Layers{}), n.Authorization()}
+		return []any{fields, n.Security("B"), n.Logins(), n.Mechanism("B", "PLAIN"), n.ResolveTopic(Layers{}), n.Authorization(), n.GroupTiming(nil, Layers{}), n.GroupBounds()}
 	}
 	base := load(t, file)
 

@@ -51,6 +51,18 @@ func (c *Groups) Heartbeat(ctx context.Context, groupID string, who group.Identi
 	return err
 }
 
+// ConsumerHeartbeat serves a member of a consumer group.
+func (c *Groups) ConsumerHeartbeat(ctx context.Context, request *group.ConsumerHeartbeat) (reply group.ConsumerReply, err error) {
+	if err := request.Check(c.settings); err != nil {
+		return reply, err
+	}
+	err = c.do(ctx, request.Group, func(state *group.State, now time.Time) (err error) {
+		reply, err = state.ConsumerHeartbeat(now, request)
+		return err
+	})
+	return reply, err
+}
+
 // Leave removes members. Unless it fails, each leaver has its own outcome.
 func (c *Groups) Leave(ctx context.Context, groupID string, leavers []group.Leaver) error {
 	return c.do(ctx, groupID, func(state *group.State, now time.Time) error {
@@ -86,8 +98,7 @@ func (c *Groups) Fetch(ctx context.Context, requests []group.Fetch) []error {
 	outcomes := doEach(ctx, len(requests), func(i int) (*groupShard, error) {
 		return c.shardOf(requests[i].Group)
 	}, func(i int, state *group.State, _ time.Time) error {
-		state.Fetch(&requests[i])
-		return nil
+		return state.Fetch(&requests[i])
 	})
 	for i, err := range outcomes {
 		if errors.Is(err, kafka.CoordinatorNotAvailable) {
@@ -98,7 +109,7 @@ func (c *Groups) Fetch(ctx context.Context, requests []group.Fetch) []error {
 	return outcomes
 }
 
-// Describe gives several groups, and each one's outcome.
+// Describe gives several classic groups, and each one's outcome.
 func (c *Groups) Describe(ctx context.Context, groupIDs []string) ([]group.Description, []error) {
 	descriptions := make([]group.Description, len(groupIDs))
 	return descriptions, doEach(ctx, len(groupIDs), func(i int) (*groupShard, error) {
@@ -106,6 +117,17 @@ func (c *Groups) Describe(ctx context.Context, groupIDs []string) ([]group.Descr
 	}, func(i int, state *group.State, _ time.Time) error {
 		descriptions[i] = state.Describe(groupIDs[i])
 		return nil
+	})
+}
+
+// DescribeConsumerGroups is Describe for consumer groups.
+func (c *Groups) DescribeConsumerGroups(ctx context.Context, groupIDs []string) ([]group.ConsumerDescription, []error) {
+	descriptions := make([]group.ConsumerDescription, len(groupIDs))
+	return descriptions, doEach(ctx, len(groupIDs), func(i int) (*groupShard, error) {
+		return c.shardOfValid(groupIDs[i])
+	}, func(i int, state *group.State, _ time.Time) (err error) {
+		descriptions[i], err = state.DescribeConsumerGroup(groupIDs[i])
+		return err
 	})
 }
 

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"crypto/rand"
+	"iter"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type groupShard = shard[*group.State, group.Reply]
 // goroutine; the other methods may be called from any.
 type Groups struct {
 	runtime  *runtime[*group.State, group.Reply]
+	config   *config.Node
 	settings group.Settings
 	memory   *group.Memory
 	topics   newestTopics
@@ -52,11 +54,17 @@ type leadership struct {
 // it under their locks, so a commit cannot slip in behind a topic's deletion.
 type newestTopics struct {
 	image atomic.Pointer[metadata.Image]
+	// version is stored after the image, so that it never claims more than that has.
+	version atomic.Uint64
 }
 
 func (t *newestTopics) Topic(name string) *metadata.Topic { return t.image.Load().Topic(name) }
 
 func (t *newestTopics) TopicByID(id kafka.UUID) *metadata.Topic { return t.image.Load().TopicByID(id) }
+
+func (t *newestTopics) Topics() iter.Seq[*metadata.Topic] { return t.image.Load().Topics() }
+
+func (t *newestTopics) Version() uint64 { return t.version.Load() }
 
 // NewGroups returns a coordinator without shards.
 func NewGroups(options Options) *Groups {
@@ -70,12 +78,14 @@ func NewGroups(options Options) *Groups {
 			MaxOffsetMetadataChars: options.Config.OffsetMetadataMaxBytes,
 			OffsetsRetention:       options.Config.OffsetsRetention,
 			RetentionCheckInterval: options.Config.OffsetsRetentionCheckInterval,
+			Consumer:               group.ConsumerSettings(options.Config.ConsumerGroups),
 		},
+		config:   options.Config,
 		memory:   group.NewMemory(options.Config.GroupMembersMaxBytes),
 		arriving: map[int32]leadership{},
 		log:      options.Log,
 		rebalances: metrics.NewCounter(prometheus.CounterOpts{
-			Name: "tidemark_group_rebalances_total", Help: "Generations that groups have begun.",
+			Name: "tidemark_group_rebalances_total", Help: "Generations that classic groups have begun, and assignments computed for consumer groups.",
 		}),
 		commits: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "tidemark_group_offset_commits_total", Help: "Offset commit requests that were accepted.",
@@ -101,8 +111,14 @@ func NewGroups(options Options) *Groups {
 func (c *Groups) newState(s *groupShard) *group.State {
 	return group.NewState(group.Options{
 		Settings: c.settings, Topics: &c.topics, Sink: s, Memory: c.memory, Random: rand.Reader,
-		Rebalanced: c.rebalanced, Expired: c.expired,
+		Timing: c.timing, Rebalanced: c.rebalanced, Expired: c.expired,
 	})
+}
+
+func (c *Groups) timing(groupID string) group.Timing {
+	image := c.topics.image.Load()
+	own, _ := image.GroupConfigs().Get(groupID)
+	return group.Timing(c.config.GroupTiming(own, config.Layers{Broker: image.BrokerConfigs(c.config.ID), Cluster: image.ClusterConfigs()}))
 }
 
 func (c *Groups) rebalanced(r group.Rebalance) {
@@ -160,12 +176,16 @@ func (c *Groups) Drop(index int32) {
 // images, and begins the loads that the second one asked for.
 func (c *Groups) ApplyImage(before, after *metadata.Image) {
 	c.topics.image.Store(after)
-	for _, current := range metadata.ChangedTopics(before, after) {
-		if current == nil {
-			// A shard that is loading does this by itself when it starts.
-			c.visitServing((*group.State).DeleteStaleOffsets)
-			break
+	for was, is := range metadata.ChangedTopics(before, after) {
+		if was != nil && is != nil && len(was.Partitions) == len(is.Partitions) {
+			continue
 		}
+		c.topics.version.Add(1)
+		// Deletions come first. A shard that is loading sees to them when it starts.
+		if is == nil {
+			c.visitServing((*group.State).DeleteStaleOffsets)
+		}
+		break
 	}
 	for index, lead := range c.arriving {
 		c.runtime.load(index, lead.log, lead.epoch)

@@ -233,8 +233,8 @@ func TestALoadNeverJudgesOffsetsByAnOlderImage(t *testing.T) {
 func TestForeignRecordsAreCountedInOneLine(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *harness) {
 		var foreign record.Builder
-		foreign.Add(0, []byte{0, 3, 0, 1, 'g'}, []byte{0, 0})
-		foreign.Add(0, []byte{0, 5, 0, 1, 'g'}, nil)
+		foreign.Add(0, []byte{0, 17, 0, 1, 'g'}, []byte{0, 0})
+		foreign.Add(0, []byte{0, 19, 0, 1, 'g'}, nil)
 		_, err := h.log.AppendInternal(foreign.Batch(), h.log.epoch)
 		h.want(err, nil)
 		for range 2 {

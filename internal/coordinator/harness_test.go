@@ -144,6 +144,7 @@ func newHarness(t testing.TB, codec kafka.Codec) *harness {
 		Config: &config.Node{
 			GroupMaxSessionTimeout: time.Hour, GroupMaxSize: 10, GroupMembersMaxBytes: 1 << 20, OffsetMetadataMaxBytes: 4096,
 			OffsetsCommitTimeout: commitTimeout, OffsetsTopicCodec: codec,
+			ConsumerGroups:   config.ConsumerGroups{MaxMembers: 10, Assignors: []string{"uniform"}},
 			OffsetsRetention: retention, OffsetsRetentionCheckInterval: checkInterval,
 		},
 		Codecs: record.NewCodecs(), Log: zap.New(core), Metrics: h.metrics,

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"os"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -31,11 +32,17 @@ func TestAPartitionThatKafkaWroteIsServed(t *testing.T) {
 		if got := h.everyGroupsOffset(); !maps.Equal(got, want) {
 			t.Errorf("the offsets are %v, want %v", got, want)
 		}
-		if got, _ := h.Describe(t.Context(), []string{"classic", "converted"}); got[0].Phase != group.Stable || got[1].Phase != group.Empty {
-			t.Errorf("the groups are %+v", got)
+		if got, _ := h.Describe(t.Context(), []string{"classic", "converted"}); got[0].Phase != group.Stable || got[1].Phase != group.Dead {
+			t.Errorf("the classic groups are %+v", got)
 		}
-		if h.lines.Len() != 1 {
-			t.Errorf("the log has %v, want one notice", h.lines.All())
+		got, _ := h.DescribeConsumerGroups(t.Context(), []string{"kip-848", "converted"})
+		for _, g := range got {
+			if len(g.Members) != 1 || g.Members[0].Classic != nil || !slices.Equal(g.Members[0].Topics, []string{"orders"}) {
+				t.Errorf("a consumer group is %+v", g)
+			}
+		}
+		if h.lines.Len() > 0 {
+			t.Errorf("the log has %v", h.lines.All())
 		}
 	})
 }

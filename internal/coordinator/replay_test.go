@@ -83,11 +83,12 @@ func TestOffsetsOutliveTheirGroupsChangeToAKindThatIsNotServed(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *harness) {
 		h.want(h.commit(7), nil)
 		h.want(h.assign(h.join(t.Context(), ""), nil).Err, nil)
+		const streamsGroupRecord = 17
 		keyOfType := func(recordType int16) []byte {
 			return (&kmsg.GroupMetadataKey{Version: recordType, Group: testGroup}).AppendTo(nil)
 		}
 		h.log.change(func() {
-			h.log.batches = append(h.log.batches, batchOf(-1, 0, keyOfType(2), nil), batchOf(-1, 0, keyOfType(3), []byte{0, 0, 0, 0, 0, 1, 0}))
+			h.log.batches = append(h.log.batches, batchOf(-1, 0, keyOfType(2), nil), batchOf(-1, 0, keyOfType(streamsGroupRecord), []byte{0, 0, 0, 0, 0, 1, 0}))
 		})
 		h.lead()
 		h.wantOffset("orders", 7)

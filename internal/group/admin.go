@@ -6,9 +6,19 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
+// Type tells the kinds of group apart, spelled as in the protocol.
+type Type string
+
+// The types of group. One that only holds offsets is classic.
+const (
+	ClassicType  Type = "classic"
+	ConsumerType Type = "consumer"
+)
+
 // Summary is a group as listed.
 type Summary struct {
 	ID           string
+	Type         Type
 	Phase        Phase
 	ProtocolType string
 }
@@ -38,13 +48,16 @@ func (s *State) Summaries() []Summary {
 }
 
 func (g *group) summary() Summary {
-	return Summary{ID: g.id, Phase: g.phase, ProtocolType: g.protocolType}
+	if g.consumer != nil {
+		return Summary{ID: g.id, Type: ConsumerType, Phase: g.consumer.phase(), ProtocolType: consumerProtocolType}
+	}
+	return Summary{ID: g.id, Type: ClassicType, Phase: g.phase, ProtocolType: g.protocolType}
 }
 
-// Describe gives a group, as Dead if it does not exist.
+// Describe gives a classic group, or Dead if there is none with that id.
 func (s *State) Describe(groupID string) Description {
 	g := s.groups[groupID]
-	if g == nil {
+	if g == nil || g.consumer != nil {
 		return Description{Summary: Summary{ID: groupID, Phase: Dead}}
 	}
 	description := Description{Summary: g.summary(), Members: g.describeMembers(g.phase == Stable)}
@@ -72,7 +85,7 @@ func (s *State) Delete(now time.Time, groupID string) error {
 	switch {
 	case g == nil:
 		return kafka.GroupIDNotFound
-	case g.phase != Empty:
+	case !g.isEmpty():
 		return kafka.NonEmptyGroup
 	}
 	doomed := make([]offsetKey, 0, len(g.offsets))
@@ -82,5 +95,5 @@ func (s *State) Delete(now time.Time, groupID string) error {
 	if err := s.storeTombstones(now, doomed); err != nil {
 		return err
 	}
-	return s.storeGroup(now, g, nil)
+	return s.storeGroupTombstones(now, []*group{g})
 }

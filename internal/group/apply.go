@@ -32,6 +32,9 @@ func (s *State) replay(stagedBy *Producer, key, value []byte) (understood bool, 
 	if len(key) < 2 {
 		return false, errors.New("the key is too short to name a record type")
 	}
+	if isConsumerRecord(key) {
+		return s.replayConsumer(key, value)
+	}
 	recordType := binary.BigEndian.Uint16(key)
 	if recordType > groupRecord || len(value) >= 2 && binary.BigEndian.Uint16(value) > newestReadableVersion {
 		return false, nil
@@ -54,10 +57,7 @@ func (s *State) replayOffset(stagedBy *Producer, rawKey, rawValue []byte) error 
 	if rawValue == nil {
 		if g := s.groups[key.Group]; g != nil {
 			g.applyOffsetTombstone(partition)
-			if !g.holdsOffsets() && !g.hasRecord {
-				// Compaction leaves no trace of such a group.
-				s.forget(g)
-			}
+			s.forgetIfNothingIsStored(g)
 		}
 		return nil
 	}
@@ -122,12 +122,14 @@ func (s *State) applyGroup(g *group, value *kmsg.GroupMetadataValue) {
 		g.refund(m)
 	}
 	if g.hasRecord = value != nil; !g.hasRecord {
-		if !g.holdsOffsets() {
+		if !g.holdsOffsets() && g.consumer == nil {
 			s.forget(g)
 			return
 		}
-		// Kafka deletes the record and keeps the offsets when a group changes its type.
+		// The record goes and the offsets stay when a group changes its type.
 		value = &kmsg.GroupMetadataValue{}
+	} else if g.consumer != nil {
+		g.consumer.superseded = true
 	}
 	g.stored = true
 	g.generation, g.protocolType = value.Generation, value.ProtocolType

@@ -34,8 +34,11 @@ type PartitionOffset struct {
 type Commit struct {
 	Group string
 	Identity
-	// Generation is negative from a client that is not a member.
+	// Generation is negative from a client that is not a member. In a consumer
+	// group it is the member's epoch.
 	Generation int32
+	// PredatesMemberEpochs is set for clients that do not know kafka.StaleMemberEpoch.
+	PredatesMemberEpochs bool
 	// RetentionMs is -1 to leave it to the broker.
 	RetentionMs int64
 	// ByTopicID says that Offsets have topic ids and no names.
@@ -126,13 +129,15 @@ func (s *State) checkCommitter(now time.Time, c *Commit) error {
 	case len(c.Group) > maxStringBytes:
 		// The empty id is legal here: old clients commit under it by default.
 		return CheckID(c.Group)
-	case c.Generation < 0 && (g == nil || g.phase == Empty):
+	case c.Generation < 0 && (g == nil || g.isEmpty()):
 		return nil
 	case g == nil:
 		return kafka.GroupIDNotFound
 	case c.StagedBy != nil && c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil:
 		// Producers that name no member rely on their own epoch to fence zombies.
 		return nil
+	case g.consumer != nil:
+		return g.consumer.checkCommitter(c)
 	}
 	m, err := g.identifyCurrent(c.Identity, c.Generation)
 	if err != nil || c.StagedBy != nil {

@@ -29,6 +29,9 @@ func (s *State) Expire(now time.Time) {
 }
 
 func (s *State) expireIn(now time.Time, g *group) {
+	if g.consumer != nil {
+		s.expireConsumers(now, g)
+	}
 	for _, place := range g.invited {
 		if reached(place.Value.(*invitation).end, now) {
 			s.withdraw(place)
@@ -61,6 +64,11 @@ func (g *group) earliestDeadline() time.Time {
 	for _, m := range g.members {
 		if !m.held() {
 			earliest = earlier(earliest, m.sessionEnd)
+		}
+	}
+	if g.consumer != nil {
+		for _, m := range g.consumer.members {
+			earliest = earlier(earliest, earlier(m.sessionEnd, m.deadline))
 		}
 	}
 	return earliest

@@ -75,7 +75,7 @@ func (s *State) expireSome(now time.Time) error {
 
 // isDead reports whether the group holds nothing, and nobody is about to join it.
 func (g *group) isDead() bool {
-	return g.phase == Empty && !g.holdsOffsets() && len(g.invited) == 0
+	return g.isEmpty() && !g.holdsOffsets() && len(g.invited) == 0
 }
 
 // expiredOffsets gives the offsets of g whose time is up, in no particular order.

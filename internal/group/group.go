@@ -39,13 +39,19 @@ type group struct {
 	memory *share
 	// stored is set once the log has held an offset or a record of this group.
 	stored bool
-	// hasRecord is set while the log holds the group's own record. One that only
+	// hasRecord is set while the log holds the group's classic record. One that only
 	// commits offsets has none.
 	hasRecord bool
 	offsets   map[kafka.TopicPartition]Offset
 	// staged holds the offsets of open transactions in the order of their records,
 	// one for each producer. No list is empty.
 	staged map[kafka.TopicPartition][]stagedOffset
+
+	// consumer is nil in a classic group. In a consumer group, the fields from
+	// phase to arrived are those of a classic group that never had members.
+	consumer *consumerGroup
+	// leftovers are tombstones that are owed for a consumer group that this one superseded.
+	leftovers []ConsumerRecord
 
 	phase        Phase
 	phaseSince   time.Time
@@ -137,7 +143,7 @@ func (g *group) add(m *member) {
 		}
 		g.byInstance[*m.instanceID] = m
 	}
-	g.countOffers(m, 1)
+	countOffers(g.offers, m.protocols, 1)
 	g.charge(m)
 }
 
@@ -149,7 +155,7 @@ func (g *group) remove(m *member) {
 	if m.instanceID != nil {
 		delete(g.byInstance, *m.instanceID)
 	}
-	g.countOffers(m, -1)
+	countOffers(g.offers, m.protocols, -1)
 	g.refund(m)
 }
 
@@ -163,24 +169,28 @@ func (g *group) rename(m *member, id string) {
 }
 
 func (g *group) setProtocols(m *member, protocols []Protocol) {
-	g.countOffers(m, -1)
+	countOffers(g.offers, m.protocols, -1)
 	m.protocols = protocols
-	g.countOffers(m, 1)
+	countOffers(g.offers, m.protocols, 1)
 	g.charge(m)
 }
 
-func (g *group) countOffers(m *member, change int) {
-	for _, p := range m.protocols {
-		if g.offers[p.Name] += change; g.offers[p.Name] == 0 {
-			delete(g.offers, p.Name)
+func countOffers(offers map[string]int, protocols []Protocol, change int) {
+	for _, p := range protocols {
+		if offers[p.Name] += change; offers[p.Name] == 0 {
+			delete(offers, p.Name)
 		}
 	}
 }
 
 // firstCommon gives the first of protocols that every member offers.
 func (g *group) firstCommon(protocols []Protocol) (name string, found bool) {
+	return firstOffered(g.offers, len(g.members), protocols)
+}
+
+func firstOffered(offers map[string]int, members int, protocols []Protocol) (name string, found bool) {
 	for _, p := range protocols {
-		if g.offers[p.Name] == len(g.members) {
+		if offers[p.Name] == members {
 			return p.Name, true
 		}
 	}

@@ -3,6 +3,8 @@ package group
 import (
 	"bytes"
 	"errors"
+	"iter"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -39,12 +41,23 @@ func (c catalog) TopicByID(id kafka.UUID) *metadata.Topic {
 	return nil
 }
 
+func (c catalog) Topics() iter.Seq[*metadata.Topic] { return maps.Values(c) }
+
+// Version relies on ids that only rise, and on topics that only grow.
+func (c catalog) Version() (version uint64) {
+	for _, topic := range c {
+		version += uint64(topic.ID[0])<<40 + 1<<24 + uint64(len(topic.Partitions))
+	}
+	return version
+}
+
 // harness is a State with its clock, its topics and its Sink.
 type harness struct {
 	*State
 	t           failer
 	now         time.Time
 	settings    Settings
+	timing      Timing
 	memoryLimit int64
 	catalog     catalog
 	lastID      byte
@@ -65,6 +78,10 @@ func newHarness(t failer, adjust ...func(*Settings)) *harness {
 		t: t, now: time.UnixMilli(1_700_000_000_000), catalog: catalog{}, codecs: record.NewCodecs(),
 		batchLimit: 1 << 20, memoryLimit: 64 << 20, replies: map[uint64]Reply{},
 		settings: Settings{MinSessionTimeout: time.Second, MaxSessionTimeout: time.Hour, MaxMembers: 100, MaxOffsetMetadataChars: 8},
+		timing:   Timing{SessionTimeout: sessionTimeout, HeartbeatInterval: time.Second},
+	}
+	h.settings.Consumer = ConsumerSettings{
+		MaxMembers: 100, Assignors: []string{"uniform", "range"}, RegexRefreshInterval: time.Minute, Upgrade: true, Downgrade: true,
 	}
 	for _, change := range adjust {
 		change(&h.settings)
@@ -110,6 +127,7 @@ func (h *harness) replayedFrom(log []record.Record) *State {
 	s := NewState(Options{
 		Settings: h.settings, Topics: h.catalog, Sink: h, Memory: NewMemory(h.memoryLimit),
 		Random:     rand.NewChaCha8([32]byte{byte(h.lastTicket), byte(h.lastTicket >> 8)}),
+		Timing:     func(string) Timing { return h.timing },
 		Rebalanced: func(r Rebalance) { h.rebalances = append(h.rebalances, r) },
 		Expired:    func(e Expiry) { h.expiries = append(h.expiries, e) },
 	})
@@ -206,7 +224,7 @@ func (h *harness) commit(memberID string, generation int32, offsets ...Partition
 // committed gives all of the test group's offsets, by partition name.
 func (h *harness) committed() map[string]int64 {
 	fetch := Fetch{Group: testGroup, All: true}
-	h.Fetch(&fetch)
+	h.wantError(h.Fetch(&fetch), nil)
 	offsets := map[string]int64{}
 	for _, o := range fetch.Offsets {
 		offsets[o.String()] = o.Offset.Offset

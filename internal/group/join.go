@@ -78,7 +78,10 @@ func withoutRepeats(protocols []Protocol) []Protocol {
 // join leaves the ticket unanswered when it returns an error.
 func (s *State) join(now time.Time, ticket uint64, j *Join) error {
 	g := s.groups[j.Group]
-	if g == nil && j.MemberID != "" {
+	if g.hasConsumers() {
+		return s.joinAsClassic(now, ticket, g, j)
+	}
+	if (g == nil || g.consumer != nil) && j.MemberID != "" {
 		return kafka.UnknownMemberID
 	}
 	if err := checkProtocols(g, j); err != nil {
@@ -86,6 +89,13 @@ func (s *State) join(now time.Time, ticket uint64, j *Join) error {
 	}
 	if err := s.memory.check(g.growth(j)); err != nil {
 		return err
+	}
+	if g != nil && g.consumer != nil {
+		// An empty group takes the type of whoever joins it.
+		if err := s.deleteConsumerRecords(now, g); err != nil {
+			return err
+		}
+		s.forgetIfNothingIsStored(g)
 	}
 	if j.MemberID == "" {
 		return s.joinWithoutID(now, ticket, g, j)
@@ -146,19 +156,22 @@ func (s *State) checkRoom(g *group, m *member) error {
 	return nil
 }
 
-func (s *State) joinWithoutID(now time.Time, ticket uint64, g *group, j *Join) error {
-	prefix := j.ClientID
-	var predecessor *member
+func (j *Join) idPrefix() string {
 	if j.InstanceID != nil {
-		prefix = *j.InstanceID
-		if g != nil {
-			predecessor = g.byInstance[prefix]
-		}
+		return *j.InstanceID
+	}
+	return j.ClientID
+}
+
+func (s *State) joinWithoutID(now time.Time, ticket uint64, g *group, j *Join) error {
+	var predecessor *member
+	if j.InstanceID != nil && g != nil {
+		predecessor = g.byInstance[*j.InstanceID]
 	}
 	if err := s.checkRoom(g, predecessor); err != nil {
 		return err
 	}
-	id, err := s.newMemberID(prefix)
+	id, err := s.newMemberID(j.idPrefix())
 	if err != nil {
 		return err
 	}

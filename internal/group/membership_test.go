@@ -261,7 +261,7 @@ func TestLeavingTakesEffectAtOnce(t *testing.T) {
 
 	h.wantEqual(h.leave(Identity{MemberID: leader}), kafka.None)
 	h.restart()
-	h.wantEqual(h.Summaries(), []Summary{{ID: testGroup, Phase: Empty, ProtocolType: "consumer"}})
+	h.wantEqual(h.Summaries(), []Summary{{ID: testGroup, Type: ClassicType, Phase: Empty, ProtocolType: "consumer"}})
 	next := h.reply(h.join("", func(j *Join) { j.ProtocolType = "connect" }), nil)
 	h.wantEqual([]any{next.Generation, next.ProtocolType}, []any{int32(5), "connect"})
 }

@@ -14,6 +14,12 @@ const (
 	// maxProtocols is far more than any client offers.
 	maxProtocols = 256
 
+	// nameOverhead covers a topic name's place in a list.
+	nameOverhead = 24
+	// targetBytes covers a partition in a member's target, and claimBytes one that
+	// it holds, with its entry in the group's holders.
+	targetBytes, claimBytes = 24, 72
+
 	// Only growth of up to smallGrowthBytes may use the last quarter of the limit,
 	// so that a few huge members do not keep ordinary ones out.
 	smallGrowthBytes = 16 << 10
@@ -94,4 +100,41 @@ func (g *group) growth(j *Join) int {
 	// A member id repeats the client id or the instance id.
 	names := len(j.Group) + len(j.ProtocolType) + 2*(len(j.ClientID)+len(orEmpty(j.InstanceID)))
 	return memberOverhead + names + protocolBytes(j.Protocols)
+}
+
+// chargeConsumer brings the count of what m holds up to date.
+func (g *group) chargeConsumer(m *consumer) {
+	bytes := consumerBytes(g.id, m.id, &m.Subscription) + len(m.target)*targetBytes + (len(m.Assigned)+len(m.Revoked))*claimBytes
+	g.memory.add(bytes - m.charged)
+	m.charged = bytes
+}
+
+// consumerBytes is what a member of a consumer group holds apart from partitions.
+func consumerBytes(groupID, id string, sub *Subscription) int {
+	bytes := 2*memberOverhead + len(groupID) + len(id) + len(orEmpty(sub.InstanceID)) + len(orEmpty(sub.RackID)) +
+		len(sub.ClientID) + len(sub.ClientHost) + len(sub.Regex) + len(sub.Assignor) + namesBytes(sub.Topics)
+	if sub.Classic != nil {
+		bytes += protocolBytes(sub.Classic.Protocols)
+	}
+	return bytes
+}
+
+func namesBytes(names []string) int {
+	bytes := len(names) * nameOverhead
+	for _, name := range names {
+		bytes += len(name)
+	}
+	return bytes
+}
+
+func matchesBytes(regex string, matches *Matches) int {
+	return protocolOverhead + len(regex) + namesBytes(matches.Topics)
+}
+
+// bytes is 0 for nil.
+func (r *resolvedRegex) bytes(regex string) int {
+	if r == nil {
+		return 0
+	}
+	return matchesBytes(regex, &r.Matches)
 }

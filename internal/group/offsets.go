@@ -17,6 +17,8 @@ const consumerProtocolType = "consumer"
 // Fetch asks for a group's offsets.
 type Fetch struct {
 	Group string
+	// Member is set by one who wants to be told if it is no longer in its consumer group.
+	Member *MemberAtEpoch
 	// All asks for every offset; Offsets is then replaced, sorted by topic and partition.
 	All bool
 	// ByTopicID says that Offsets have topic ids and no names.
@@ -26,11 +28,22 @@ type Fetch struct {
 	Offsets       []PartitionOffset
 }
 
+// MemberAtEpoch is who a Fetch is from.
+type MemberAtEpoch struct {
+	ID    string
+	Epoch int32
+}
+
 // Fetch fills in f.Offsets, with kafka.NoOffset where nothing is committed.
-func (s *State) Fetch(f *Fetch) {
+func (s *State) Fetch(f *Fetch) error {
 	var committed map[kafka.TopicPartition]Offset
 	var unstable map[kafka.TopicPartition][]stagedOffset
 	if g := s.groups[f.Group]; g != nil {
+		if g.consumer != nil && f.Member != nil {
+			if err := g.consumer.checkFetcher(f.Member); err != nil {
+				return err
+			}
+		}
 		if committed = g.offsets; f.RequireStable {
 			unstable = g.staged
 		}
@@ -46,7 +59,7 @@ func (s *State) Fetch(f *Fetch) {
 				f.Offsets = append(f.Offsets, o)
 			}
 		}
-		return
+		return nil
 	}
 	for i := range f.Offsets {
 		o := &f.Offsets[i]
@@ -65,6 +78,7 @@ func (s *State) Fetch(f *Fetch) {
 			o.Offset = offset
 		}
 	}
+	return nil
 }
 
 func noOffset(topicID kafka.UUID) Offset {
@@ -122,9 +136,12 @@ func (s *State) DeleteOffsets(now time.Time, groupID string, partitions []Partit
 	return s.storeTombstones(now, slices.SortedFunc(maps.Keys(doomed), compareOffsetKeys))
 }
 
-// subscribedTopics gives the topics that the members of a consumer group read.
+// subscribedTopics gives the topics that the members of a group of consumers read.
 // known is false when any of them could be reading anything.
 func (g *group) subscribedTopics() (topics map[string]bool, known bool) {
+	if g.consumer != nil {
+		return g.consumer.subscribedTopics(), true
+	}
 	topics = map[string]bool{}
 	for _, m := range g.members {
 		subscription, _ := m.metadata(g.protocol)

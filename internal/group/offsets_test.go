@@ -20,7 +20,7 @@ func TestWhoMayCommit(t *testing.T) {
 	h.wantError(h.commit("stranger", 1, offsetAt("orders", 0, 1)), kafka.GroupIDNotFound)
 	h.wantGroup(Dead, 0)
 	h.wantError(h.commit("", -1, offsetAt("orders", 0, 2)), nil)
-	h.wantEqual(h.Summaries(), []Summary{{ID: testGroup, Phase: Empty}})
+	h.wantEqual(h.Summaries(), []Summary{{ID: testGroup, Type: ClassicType, Phase: Empty}})
 	h.wantError(h.commit("stranger", 0, offsetAt("orders", 0, 3)), kafka.UnknownMemberID)
 
 	leader, follower := h.stablePair(nil, nil)

@@ -92,8 +92,20 @@ func (s *State) storeTombstones(now time.Time, doomed []offsetKey) error {
 
 // storeGroupTombstones deletes groups that have neither members nor offsets.
 func (s *State) storeGroupTombstones(now time.Time, doomed []*group) error {
-	stored, err := s.writeTombstones(now, len(doomed), func(i int) []byte { return s.encodeGroupKey(doomed[i].id) })
-	for _, g := range doomed[:stored] {
+	var classic []*group
+	for _, g := range doomed {
+		wasConsumer := g.consumer != nil
+		if err := s.deleteConsumerRecords(now, g); err != nil {
+			return err
+		}
+		if wasConsumer {
+			s.forget(g)
+		} else {
+			classic = append(classic, g)
+		}
+	}
+	stored, err := s.writeTombstones(now, len(classic), func(i int) []byte { return s.encodeGroupKey(classic[i].id) })
+	for _, g := range classic[:stored] {
 		s.applyGroup(g, nil)
 	}
 	return err
@@ -143,12 +155,9 @@ func (g *group) snapshot() *kmsg.GroupMetadataValue {
 	return value
 }
 
-// storeGroup writes a group's record, a tombstone if value is nil, and applies it.
+// storeGroup writes a classic group's record and applies it.
 func (s *State) storeGroup(now time.Time, g *group, value *kmsg.GroupMetadataValue) error {
-	var encoded []byte
-	if value != nil {
-		encoded = value.AppendTo(nil)
-	}
+	encoded := value.AppendTo(nil)
 	s.batch.Add(now.UnixMilli(), s.encodeGroupKey(g.id), encoded)
 	err := s.flush()
 	if errors.Is(err, kafka.MessageTooLarge) {

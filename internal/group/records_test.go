@@ -131,7 +131,7 @@ func TestEveryVersionOfAGroupIsRead(t *testing.T) {
 		h.replay("0002000762696c6c696e67", value)
 		h.Start(h.now)
 		h.wantEqual(h.Describe(testGroup), Description{
-			Summary: Summary{ID: testGroup, Phase: Stable, ProtocolType: "t"}, Protocol: "p",
+			Summary: Summary{ID: testGroup, Type: ClassicType, Phase: Stable, ProtocolType: "t"}, Protocol: "p",
 			Members: []Member{{Identity: Identity{MemberID: "m"}, ClientID: "c", ClientHost: "h", Metadata: []byte{1}, Assignment: []byte{2}}},
 		})
 		h.wantEqual(h.groups[testGroup].rebalanceTimeout(), wantRebalance)
@@ -146,7 +146,9 @@ func TestForeignRecordsAreSkippedAndDamagedOnesReported(t *testing.T) {
 		key, value string
 		damaged    bool
 	}{
-		{key: "0003000167", value: "000000000001"},
+		{key: "0011000167", value: "000000000001"},
+		{key: "0003000167", value: "000100000001"},
+		{key: "0003000167", value: "000000000001", damaged: true},
 		{key: "ffff"},
 		{key: goldenOffsetKey0, value: "0005ff"},
 		{key: "00", damaged: true},

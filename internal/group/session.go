@@ -10,6 +10,9 @@ import (
 // the member must rejoin.
 func (s *State) Heartbeat(now time.Time, groupID string, who Identity, generation int32) error {
 	g := s.groups[groupID]
+	if g.hasConsumers() {
+		return s.heartbeatAsClassic(now, g, who, generation)
+	}
 	m, err := g.identifyCurrent(who, generation)
 	if err != nil {
 		return err
@@ -43,6 +46,7 @@ func (s *State) Leave(now time.Time, groupID string, leavers []Leaver) {
 		}
 		return
 	}
+	leavers = s.leaveAsClassic(now, g, leavers)
 	var cause Cause
 	for i := range leavers {
 		leaver := &leavers[i]

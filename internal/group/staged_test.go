@@ -22,7 +22,7 @@ func (h *harness) stage(producerID, offset int64) {
 // stable gives the code and offset that a reader who requires stability gets.
 func (h *harness) stable(partition int32) (kafka.ErrorCode, int64) {
 	fetch := Fetch{Group: testGroup, RequireStable: true, Offsets: []PartitionOffset{offsetAt("orders", partition, 0)}}
-	h.Fetch(&fetch)
+	h.wantError(h.Fetch(&fetch), nil)
 	return fetch.Offsets[0].Code, fetch.Offsets[0].Offset.Offset
 }
 

@@ -8,11 +8,16 @@
 // not stored: replay gives the group as it was when last stable or empty. What
 // replay gives depends only on the last record of each key, so compaction does
 // not change it.
+//
+// A group is classic, where the members elect a leader who assigns, or a consumer
+// group of KIP-848, where the broker does. All of a consumer group is stored but
+// its deadlines. A group keeps its offsets when it changes from one to the other.
 package group
 
 import (
 	"container/list"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -30,12 +35,17 @@ type Settings struct {
 	OffsetsRetention       time.Duration
 	// RetentionCheckInterval is how often offsets and groups expire. Zero means never.
 	RetentionCheckInterval time.Duration
+	Consumer               ConsumerSettings
 }
 
-// Topics finds the topics that exist. Both methods give nil for any other.
+// Topics finds the topics that exist.
 type Topics interface {
+	// Topic and TopicByID give nil for any other.
 	Topic(name string) *metadata.Topic
 	TopicByID(id kafka.UUID) *metadata.Topic
+	Topics() iter.Seq[*metadata.Topic]
+	// Version changes after a topic was created, deleted or given more partitions.
+	Version() uint64
 }
 
 // Sink takes what a State produces.
@@ -70,7 +80,8 @@ type Reply struct {
 	Assignment []byte
 }
 
-// Rebalance reports that a group began a new generation.
+// Rebalance reports that a classic group began a new generation, or that a
+// consumer group got the target for an epoch.
 type Rebalance struct {
 	Group      string
 	Generation int32
@@ -94,6 +105,8 @@ type Options struct {
 	Topics   Topics
 	Sink     Sink
 	Memory   *Memory
+	// Timing gives a consumer group's settings as they are at present.
+	Timing func(groupID string) Timing
 	// Random is the source of member ids.
 	Random     io.Reader
 	Rebalanced func(Rebalance)
@@ -107,6 +120,7 @@ type State struct {
 	topics     Topics
 	sink       Sink
 	memory     share
+	timing     func(groupID string) Timing
 	random     io.Reader
 	rebalanced func(Rebalance)
 	expired    func(Expiry)
@@ -138,6 +152,7 @@ func NewState(options Options) *State {
 		topics:     options.Topics,
 		sink:       options.Sink,
 		memory:     share{Memory: options.Memory},
+		timing:     options.Timing,
 		random:     options.Random,
 		rebalanced: options.Rebalanced,
 		expired:    options.Expired,
@@ -151,11 +166,16 @@ func NewState(options Options) *State {
 // were deleted while nobody held this state.
 func (s *State) Start(now time.Time) {
 	for _, g := range s.groups {
+		if g.consumer != nil {
+			s.startConsumers(now, g)
+		}
 		for _, m := range g.members {
 			s.renew(now, g, m)
 		}
 		if len(g.members) > s.settings.MaxMembers {
 			s.beginRebalance(now, g, Cause{Event: "the group is larger than group.max.size"})
+		} else if len(g.members) > 0 && g.leader == "" {
+			s.beginRebalance(now, g, Cause{Event: "the group became classic"})
 		}
 	}
 	s.DeleteStaleOffsets(now)
@@ -186,6 +206,13 @@ func (s *State) forget(g *group) {
 	}
 	s.alarms.set(g, time.Time{})
 	delete(s.groups, g.id)
+}
+
+// forgetIfNothingIsStored removes a group of which compaction would leave no trace.
+func (s *State) forgetIfNothingIsStored(g *group) {
+	if !g.hasRecord && g.consumer == nil && !g.holdsOffsets() {
+		s.forget(g)
+	}
 }
 
 // forgetIfUnused removes a group that only invitations kept, once they are gone.

@@ -19,6 +19,9 @@ type StoredRecord struct {
 	OffsetValue *kmsg.OffsetCommitValue
 	GroupKey    *kmsg.GroupMetadataKey
 	GroupValue  *kmsg.GroupMetadataValue
+	// Consumer is a record of the consumer group named ConsumerGroup.
+	Consumer      *ConsumerRecord
+	ConsumerGroup string
 }
 
 // DecodeRecord reads what Replay would apply. The result may refer to value.
@@ -27,6 +30,13 @@ func DecodeRecord(key, value []byte) (r StoredRecord, err error) {
 		return r, errors.New("the key is too short to name a record type")
 	}
 	r.Type = binary.BigEndian.Uint16(key)
+	if isConsumerRecord(key) {
+		r.Consumer = new(ConsumerRecord)
+		if r.ConsumerGroup, *r.Consumer, _, err = decodeConsumerRecord(key, value); err != nil {
+			return StoredRecord{}, err
+		}
+		return r, nil
+	}
 	readable := value != nil && (len(value) < 2 || binary.BigEndian.Uint16(value) <= newestReadableVersion)
 	switch r.Type {
 	case legacyOffsetRecord, offsetRecord:

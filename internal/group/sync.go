@@ -24,6 +24,10 @@ func (s *State) Sync(now time.Time, ticket uint64, request *Sync) {
 	request.Assignments = nil
 
 	g := s.groups[request.Group]
+	if g.hasConsumers() {
+		s.sink.Answer(ticket, s.syncAsClassic(now, g, request))
+		return
+	}
 	m, err := g.identifyCurrent(request.Identity, request.Generation)
 	switch {
 	case err != nil:

@@ -26,6 +26,8 @@ func describeStored(fields Fields, stored group.StoredRecord, r record.Record) (
 		fields = append(fields, Fields{{"entry", Word("offset")}, {"group", text(key.Group)}, {"topic", text(key.Topic)}, {"partition", key.Partition}}...)
 	case stored.GroupKey != nil:
 		fields = fields.with("entry", Word("group")).with("group", text(stored.GroupKey.Group))
+	case stored.Consumer != nil:
+		fields = describeConsumerKey(fields, stored)
 	default:
 		fields, raw = fields.with("entry", nameRecordType(stored.Type)), true
 	}
@@ -36,13 +38,15 @@ func describeStored(fields Fields, stored group.StoredRecord, r record.Record) (
 		return describeOffset(fields, stored.OffsetValue), false
 	case stored.GroupValue != nil:
 		return describeGroup(fields, stored.GroupValue), false
+	case stored.Consumer != nil && stored.Consumer.Value != nil:
+		return describeConsumerValue(fields, stored.Consumer.Value)
 	case !raw:
 		fields = fields.with("unknownVersion", true)
 	}
 	return fields, true
 }
 
-// nameRecordType names the types of Kafka's newer consumer protocol.
+// nameRecordType names the types of a consumer group's records.
 func nameRecordType(number uint16) Word {
 	name, known := map[uint16]Word{
 		3: "consumer-group", 4: "consumer-group-partitions", 5: "consumer-group-member", 6: "consumer-group-target",

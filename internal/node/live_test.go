@@ -20,10 +20,12 @@ import (
 // topics, that a running node obeys a change. The partition package checks the rest.
 func liveProbes() map[string]func(*cluster) {
 	return map[string]func(*cluster){
-		"max.connections":                     probeConnections(2, 0, "max.connections=2"),
-		"max.connections.per.ip":              probeConnections(2, 2, "max.connections.per.ip=2"),
-		"max.connections.per.ip.overrides":    probeAddressOverrides,
-		"max.connection.creation.rate":        probeConnections(3, 0, "max.connection.creation.rate=3"),
+		"max.connections":                       probeConnections(2, 0, "max.connections=2"),
+		"max.connections.per.ip":                probeConnections(2, 2, "max.connections.per.ip=2"),
+		"max.connections.per.ip.overrides":      probeAddressOverrides,
+		"max.connection.creation.rate":          probeConnections(3, 0, "max.connection.creation.rate=3"),
+		"group.consumer.assignment.interval.ms": probeAssignmentInterval,
+
 		"num.replica.fetchers":                probeFetchers,
 		"producer.id.expiration.ms":           probeProducerExpiry,
 		"log.cleaner.threads":                 probeHeldCleaner("log.cleaner.threads=0", "log.cleaner.threads=2"),
