@@ -37,7 +37,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, s shape, h *history) *cluster {
-	c := &cluster{shape: s, history: h, t: t, network: memnet.New(), cuts: map[link]int{}, ledger: newLedger(h, s.mayLoseRecords)}
+	c := &cluster{shape: s, history: h, t: t, network: memnet.New(), cuts: map[link]int{}, ledger: newLedger(h, s)}
 	c.ctx, c.cancel = context.WithCancel(t.Context())
 	for id := int32(1); int(id) <= s.nodes(); id++ {
 		c.machines = append(c.machines, newMachine(c, id))

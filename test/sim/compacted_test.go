@@ -67,9 +67,10 @@ func (t table) apply(offset int64, key, value []byte) {
 	}
 }
 
+// tableOf goes by the committed records.
 func tableOf(batches []batch.Batch) table {
 	t := table{}
-	eachRecord(batches, func(offset int64, r batch.Record) { t.apply(offset, r.Key, r.Value) })
+	eachRecord(committedOf(batches), func(offset int64, r batch.Record) { t.apply(offset, r.Key, r.Value) })
 	return t
 }
 

@@ -15,6 +15,7 @@ import (
 type ledger struct {
 	*history
 	mayLoseRecords bool
+	minISR         int
 
 	mu      sync.Mutex
 	leaders map[epochOf]int32
@@ -28,6 +29,8 @@ type ledger struct {
 	// cleanups holds the topics that don't keep all their records.
 	cleanups map[string]cleanup
 	wear     map[kafka.TopicPartition]*wear
+	// decisions holds the prepare records of transactions, oldest first.
+	decisions map[verdict][]decision
 }
 
 type copyOf struct {
@@ -66,9 +69,9 @@ func (e evidence) String() string {
 		e.node, b.BaseOffset(), b.LastOffset(), b.LeaderEpoch(), b.ProducerID(), b.BaseSequence())
 }
 
-func newLedger(h *history, mayLoseRecords bool) *ledger {
+func newLedger(h *history, s shape) *ledger {
 	return &ledger{
-		history: h, mayLoseRecords: mayLoseRecords,
+		history: h, mayLoseRecords: s.mayLoseRecords, minISR: s.minISR, decisions: map[verdict][]decision{},
 		leaders: map[epochOf]int32{}, batches: map[batchOf]evidence{}, committed: map[offsetOf]evidence{},
 		states: map[kafka.TopicPartition]state{}, copies: map[copyOf]batchOf{},
 		cleanups: map[string]cleanup{kafka.OffsetsTopic: compacts}, wear: map[kafka.TopicPartition]*wear{},
@@ -88,7 +91,9 @@ func (l *ledger) written(tp kafka.TopicPartition, node int32, batch record.Batch
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	at := placeOfBatch(tp, batch)
-	switch earlier, copied := l.batches[at]; {
+	earlier, copied := l.batches[at]
+	l.decided(tp, node, batch, !copied)
+	switch {
 	case !copied:
 		l.batches[at] = evidence{slices.Clone(batch), node, l.copies[copyOf{offsetOf{tp, at.offset}, node}]}
 		l.claimLead(at.epochOf, node, "wrote a batch of its own in it")
