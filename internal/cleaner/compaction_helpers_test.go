@@ -3,8 +3,6 @@ package cleaner
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"hash/crc32"
 	"math"
 	"strings"
 	"time"
@@ -130,14 +128,6 @@ func batchOfTexts(texts ...string) *record.Builder {
 		builder.Add(time.Now().UnixMilli()-int64(i%3), []byte(key), value)
 	}
 	return &builder
-}
-
-// flagged returns b with more of its attributes set.
-func flagged(b record.Batch, attributes byte) record.Batch {
-	const crcAt, attributesAt = 17, 21
-	b[attributesAt+1] |= attributes
-	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], crc32.MakeTable(crc32.Castagnoli)))
-	return b
 }
 
 // write appends a batch for each argument, whose records are separated by spaces.

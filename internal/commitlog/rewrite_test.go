@@ -41,7 +41,7 @@ func TestReadsThatLandInAGapGetWhatComesNext(t *testing.T) {
 	r := cleanedRig(t)
 	for _, reopen := range []func(func()){r.restart, r.kill, r.restart} {
 		r.wantCleaned()
-		equal(t, "the segments", fmt.Sprint(r.Segments()), "[{0 3 170 10 10} {3 6 0 0 0} {6 12 340 70 100} {12 14 340 120 130}]")
+		equal(t, "the segments", fmt.Sprint(r.Segments()), "[{0 3 170 10 10 false} {3 6 0 0 0 false} {6 12 340 70 100 false} {12 14 340 120 130 false}]")
 		equal(t, "the size", r.Size(), 5*fillBytes)
 		equal(t, "what is logged", r.logged.Len(), 0)
 		reopen(func() {})

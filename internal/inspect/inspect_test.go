@@ -100,9 +100,10 @@ func FuzzInspect(f *testing.F) {
 	producers.Apply(one)
 	f.Add([]byte(slices.Concat(one, two)), []byte{0, 0, 0, 1, 0, 0, 0, byte(len(one))}, []byte("0\n1\n0 0\n"))
 	f.Add([]byte(two), producers.AppendSnapshot(nil), []byte("0\n1\n__consumer_offsets 0 2\n"))
+	f.Add(transactedLog(), abortedEntry(7, 0, 1), []byte{})
 	f.Fuzz(func(t *testing.T, log, other, text []byte) {
 		files := map[string][]byte{
-			firstName + ".log": log, firstName + ".index": other, firstName + ".timeindex": other, firstName + ".summary": other,
+			firstName + ".log": log, firstName + ".index": other, firstName + ".timeindex": other, firstName + ".summary": other, abortedName: other,
 			testDir + "/00000000000000000002.snapshot": other, testDir + "/leader-epoch-checkpoint": text, "/data/" + recoveryPointsName: text,
 		}
 		if len(log) >= record.HeaderSize {

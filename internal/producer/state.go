@@ -152,7 +152,7 @@ func (s *State) enter(id int64, epoch int16) *history {
 		delete(s.awaited, id)
 	}
 	if h.epoch != epoch {
-		h.epoch, h.count, h.endedAt = epoch, 0, 0
+		h.epoch, h.endedAt, h.count, h.batches = epoch, 0, 0, [rememberedBatches]written{}
 	}
 	return h
 }

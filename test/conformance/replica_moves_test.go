@@ -13,7 +13,7 @@ import (
 const (
 	alterReplicaLogDirsVersion = 2
 
-	moveLogDirNotFound      code = 57
+	moveLogDirNotFound code = 57
 )
 
 func (c *client) moveReplica(version int16, topic string, partition int32, dir string) code {
