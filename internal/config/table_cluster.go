@@ -8,7 +8,7 @@ func quorumSettings() []*setting {
 			list("controller.quorum.voters", "").
 				means("The controllers, as id@host:port. Without them, a node is a cluster of its own."),
 			list("controller.quorum.bootstrap.servers", "").
-				means("The controllers, as host:port, if controller.quorum.voters is not set. It must list them all."),
+				means("The controllers, as host:port, if controller.quorum.voters is not set. A new cluster needs them all; a node that joins one needs any."),
 			integer("controller.quorum.election.timeout.ms", "1000").atLeast(0).
 				means("How long the active controller may be silent before the others elect a new one. Less than 400 counts as 400."),
 			boolean("controlled.shutdown.enable", "true").
