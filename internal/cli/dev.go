@@ -45,7 +45,7 @@ func devCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.IntVar(&f.cluster.Brokers, "brokers", 1, "the number of brokers")
-	flags.StringVar(&f.seed, "seed", "", "a YAML `file` of the topics and records to start with")
+	flags.StringVar(&f.seed, "seed", "", "a YAML `file` of the topics, records, users and ACLs to start with")
 	flags.StringVar(&f.cluster.Dir, "data", "", "a `directory` that keeps the data between runs")
 	flags.StringVar(&f.cluster.Host, "host", "localhost", "the `address` that brokers listen on; 0.0.0.0 for all")
 	flags.IntVar(&f.cluster.Port, "port", 9092, "the first broker's port, which the others follow; 0 for any free ones")

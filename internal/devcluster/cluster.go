@@ -44,6 +44,8 @@ type Options struct {
 	// Settings are those of every node, as key=value.
 	Settings []string
 	Seed     Seed
+	// TLS serves clients with a certificate that the cluster makes.
+	TLS bool
 	// NewLogger is given the settings of broker 1.
 	NewLogger func(*config.Node) (*zap.Logger, error)
 	// Container is nil outside one.
@@ -64,6 +66,8 @@ type Cluster struct {
 	brokers    []*member
 	script     script
 	ready      atomic.Bool
+	// certificate and key are PEM, or nil without TLS.
+	certificate, key []byte
 
 	// turn is held while nodes start, stop or are cut off.
 	turn chan struct{}
@@ -87,6 +91,11 @@ func New(options Options) (*Cluster, error) {
 		c.brokers = append(c.brokers, c.newMember(id))
 	}
 	var err error
+	if options.TLS {
+		if c.certificate, c.key, err = newCertificate(); err != nil {
+			return nil, err
+		}
+	}
 	if c.settings, err = c.brokers[0].loadSettings(); err != nil {
 		return nil, err
 	}
@@ -132,7 +141,7 @@ func (c *Cluster) launch(ctx context.Context) error {
 	if err := starts.Wait(); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{c.awaitBrokers, c.restoreLeaders, c.loadCoordinators, c.applySeed} {
+	for _, step := range []func(context.Context) error{c.awaitBrokers, c.restoreLeaders, c.loadCoordinators, c.applyAccess, c.applyTopics} {
 		if err := step(ctx); err != nil {
 			return err
 		}

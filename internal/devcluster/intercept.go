@@ -123,9 +123,12 @@ type interceptor struct {
 	member *member
 }
 
-// Handle implements server.Handler. The cluster's own requests pass untouched.
+// Handle implements server.Handler. The cluster's own requests pass untouched, as a super user's.
 func (i *interceptor) Handle(ctx context.Context, raw *server.Request, out *wire.Response) (server.Later, error) {
-	if raw.Client.Listener != clientListener {
+	if client := raw.Client; client.Listener == internalListener || client.Listener == controllerListener {
+		if client.Principal != ownPrincipal { // later on, answers that wait may be reading it
+			client.Principal = ownPrincipal
+		}
 		return i.Handler.Handle(ctx, raw, out)
 	}
 	if err := i.member.latency.wait(ctx); err != nil {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/tidemark-broker/tidemark/internal/memnet"
 	"github.com/tidemark-broker/tidemark/internal/node"
@@ -40,7 +39,7 @@ type run struct {
 	node    *node.Node
 	disk    disk
 	sockets sockets
-	// A node's account of its own start, and of a crash, would only be noise.
+	// started and muted decide what the node's log leaves out.
 	started, muted atomic.Bool
 	ended          chan struct{}
 	watcher        sync.WaitGroup
@@ -113,13 +112,6 @@ func (m *member) start(ctx context.Context) error {
 	})
 	m.current.Store(r)
 	return nil
-}
-
-func (r *run) logger() *zap.Logger {
-	log := r.cluster.log.With(zap.Int("node", r.id))
-	return log.WithOptions(zap.IncreaseLevel(zap.LevelEnablerFunc(func(level zapcore.Level) bool {
-		return !r.muted.Load() && (level >= zap.WarnLevel || r.started.Load()) && log.Core().Enabled(level)
-	})))
 }
 
 func (r *run) hasFailed() bool {

@@ -20,6 +20,11 @@ const maxSeedBytes = 16 << 20
 // Seed is what a cluster holds when it is ready.
 type Seed struct {
 	Topics []Topic
+	// With any Users, clients must log in.
+	Users []User
+
+	// With any acls, they are enforced.
+	acls []aclRule
 }
 
 // Topic is one of a seed's topics.
@@ -68,6 +73,16 @@ func (s *Seed) parse(file string, content []byte) error {
 		"topics": func(n *yaml.Node) {
 			for _, item := range d.list(n, "topics") {
 				s.Topics = append(s.Topics, d.topic(item))
+			}
+		},
+		"users": func(n *yaml.Node) {
+			for _, item := range d.list(n, "users") {
+				s.Users = append(s.Users, d.user(item))
+			}
+		},
+		"acls": func(n *yaml.Node) {
+			for _, item := range d.list(n, "acls") {
+				s.acls = append(s.acls, d.acl(item))
 			}
 		},
 	})
@@ -142,5 +157,5 @@ func (s *Seed) fits(brokers int) error {
 		}
 		seen[t.Name] = true
 	}
-	return nil
+	return s.checkUsers()
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// applySeed brings the cluster up to the seed. What is there already stays, so
+// applyTopics brings the topics up to the seed. What is there already stays, so
 // it can be applied any number of times.
-func (c *Cluster) applySeed(ctx context.Context) error {
+func (c *Cluster) applyTopics(ctx context.Context) error {
 	for _, t := range c.options.Seed.Topics {
 		if err := c.ensureTopic(ctx, t); err != nil {
 			return t.origin.errorf("topic %q: %w", t.Name, err)

@@ -150,6 +150,26 @@ func TestAMendedSeedGetsAllItsRecords(t *testing.T) {
 	}
 }
 
+func TestUsersAndACLsAreSeededOnceOverKeptData(t *testing.T) {
+	t.Parallel()
+	kept := Options{Dir: t.TempDir()}
+	for range 2 {
+		c, err := start(t, kept, "users: [{name: a, password: b}]\nacls: [{user: a, allow: [Describe, alter-configs], cluster: true}]")
+		must(t, err)
+		if warnings := c.settings.Warnings; len(warnings) > 0 {
+			t.Errorf("the cluster's own settings draw warnings: %q", warnings)
+		}
+		listed, err := ask[*kmsg.DescribeACLsResponse](t.Context(), c.anyBroker(), &kmsg.DescribeACLsRequest{
+			Version: 3, ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+			Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+		})
+		if must(t, err); len(listed.Resources) != 1 || len(listed.Resources[0].ACLs) != 2 {
+			t.Errorf("the ACLs are %+v", listed)
+		}
+		must(t, c.Close())
+	}
+}
+
 func TestANodesOwnDirectoryIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "meta.properties"), nil, 0o600))
@@ -162,7 +182,11 @@ func TestAMistakeInASeedNamesItsLine(t *testing.T) {
 	t.Parallel()
 	const topic = "topics:\n  - name: a\n"
 	for seed, want := range map[string]string{
-		"\ntopic: []":                 `2: a seed has no field "topic"`,
+		"\ntopic: []":                                   `2: a seed has no field "topic"`,
+		"users:\n  - name: a":                           "2: a user needs a name and a password",
+		"acls:\n  - {user: a, allow: [Read]}":           "2: an ACL needs exactly one of",
+		"acls:\n  - user: a\n    deny: [Reed]":          `3: "Reed" is none of Kafka's operations`,
+		"acls:\n  - {user: a, allow: [All], topic: ''}": "2: create the ACL: INVALID_REQUEST",
 		"topics: a":                   "1: topics must be a list",
 		"topics:\n  - a":              "2: a topic must be a mapping",
 		"topics:\n  - partitions: 1":  "2: a topic needs a name",

@@ -14,12 +14,11 @@ import (
 const (
 	controllerID = 0
 
-	// Only the first listener is on the real network.
-	clientListener     = "PLAINTEXT"
+	// These listeners are on the network in memory.
 	internalListener   = "INTERNAL"
 	controllerListener = "CONTROLLER"
-	// internalPort is every node's own on the network in memory.
-	internalPort = "9093"
+	// internalPort is every node's own there, and must differ from its port for clients.
+	internalPort = "1"
 
 	// maxReplicas is the default replication factor, given that many brokers.
 	maxReplicas = 3
@@ -47,10 +46,10 @@ func (o *Options) check() error {
 	case strings.Contains(o.Dir, ","):
 		return fmt.Errorf("the data directory %q has a comma, which log.dirs cannot hold", o.Dir)
 	}
-	for _, setting := range o.Settings {
+	for i, setting := range o.Settings {
 		key, _, found := strings.Cut(setting, "=")
 		if key = strings.TrimSpace(key); !found || key == "" {
-			return fmt.Errorf("the setting %q is not of the form key=value", key)
+			return fmt.Errorf("setting number %d is not of the form key=value", i+1)
 		}
 		if isOwnSetting(key) {
 			return fmt.Errorf("%s cannot be set, as a development cluster lays out its own nodes", key)
@@ -64,6 +63,7 @@ func (o *Options) defaults() []string {
 	replicas := min(o.Brokers, maxReplicas)
 	return []string{
 		"group.initial.rebalance.delay.ms=0",
+		"group.consumer.assignment.interval.ms=0",
 		fmt.Sprint("default.replication.factor=", replicas),
 		fmt.Sprint("offsets.topic.replication.factor=", replicas),
 		fmt.Sprint("offsets.topic.num.partitions=", coordinatorPartitions),
@@ -77,7 +77,7 @@ func (o *Options) defaults() []string {
 
 func (m *member) loadSettings() (*config.Node, error) {
 	options := &m.cluster.options
-	settings := options.defaults()
+	settings, clients := append(options.defaults(), m.cluster.securityDefaults()...), options.protocol()
 	for _, setting := range options.Settings {
 		if key, value, _ := strings.Cut(setting, "="); strings.TrimSpace(key) != advertisedKey {
 			settings = append(settings, setting)
@@ -90,15 +90,15 @@ func (m *member) loadSettings() (*config.Node, error) {
 		"log.dirs="+m.dir(),
 		fmt.Sprintf("controller.quorum.voters=%d@%s", controllerID, m.cluster.controller.internalAddress()),
 		"controller.listener.names="+controllerListener,
-		fmt.Sprintf("listener.security.protocol.map=%s:PLAINTEXT,%s:PLAINTEXT,%s:PLAINTEXT", clientListener, internalListener, controllerListener),
+		fmt.Sprintf("listener.security.protocol.map=%s:%s,%s:PLAINTEXT,%s:PLAINTEXT", clients, clients, internalListener, controllerListener),
 	)
 	if m.id == controllerID {
 		settings = append(settings, "process.roles=controller", "listeners="+controllerListener+"://"+m.internalAddress())
 	} else {
 		settings = append(settings, "process.roles=broker", "inter.broker.listener.name="+internalListener,
-			fmt.Sprintf("listeners=%s://%s,%s://%s", clientListener, net.JoinHostPort(options.Host, m.port.String()), internalListener, m.internalAddress()))
+			fmt.Sprintf("listeners=%s://%s,%s://%s", clients, net.JoinHostPort(options.Host, m.port.String()), internalListener, m.internalAddress()))
 	}
-	return config.Load([]byte{}, settings)
+	return config.Load([]byte{}, withOwnSuperUser(settings))
 }
 
 // checkReplication refuses settings under which a coordinator would never come.

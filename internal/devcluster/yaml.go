@@ -166,6 +166,13 @@ func (d *document) number(n *yaml.Node, what string, least, most int) int {
 	return number
 }
 
+func (d *document) flag(n *yaml.Node, what string) bool {
+	if n.ShortTag() != "!!bool" {
+		d.refuse(n, "%s must be true or false", what)
+	}
+	return strings.EqualFold(n.Value, "true")
+}
+
 // bytes takes a scalar as it is written, !!binary as base64, null as nil, and
 // a mapping or a list as JSON.
 func (d *document) bytes(n *yaml.Node) []byte {

@@ -4,7 +4,9 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/server"
 )
 
@@ -31,7 +33,8 @@ func (n *Node) newHostChooser() hostChooser {
 		return h
 	}
 	for _, l := range n.Config.Advertised {
-		if !n.Config.IsAdvertised(l.Name) {
+		// A certificate is for the machine's name, and seldom for its addresses.
+		if !n.Config.IsAdvertised(l.Name) && !n.Config.Protocol(l.Name).HasTLS() {
 			h.everywhere[l.Name] = l.Host == ""
 		}
 	}
@@ -57,6 +60,14 @@ func (h hostChooser) hostFor(client *server.Client, brokers int) string {
 		return "" // it means nothing without the client's own zone
 	}
 	return local.String()
+}
+
+// describe says, for the log, where a listener's clients are sent.
+func (h hostChooser) describe(e metadata.Endpoint) string {
+	if h.everywhere[e.Listener] {
+		return "the address that each client came by"
+	}
+	return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
 }
 
 func ipOf(address net.Addr) netip.Addr {

@@ -31,6 +31,7 @@ func TestTheHostThatAClientIsTold(t *testing.T) {
 		"a link-local address":         {[]string{everywhere}, Options{}, 1, "fe80::2", "fe80::3", ""},
 		"a listener with a name":       {[]string{"listeners=PLAINTEXT://kafka:9092"}, Options{Container: container}, 1, own, neighbour, ""},
 		"an explicit setting":          {[]string{everywhere, "advertised.listeners=plaintext://a:1"}, Options{Container: container}, 1, own, gateway, ""},
+		"a listener with TLS":          {[]string{everywhere, "listener.security.protocol.map=PLAINTEXT:SSL"}, Options{}, 1, own, neighbour, ""},
 		"another broker has joined":    {[]string{everywhere}, Options{}, 2, own, neighbour, ""},
 		"one broker of a cluster":      {brokerOnly, Options{}, 1, own, neighbour, ""},
 		"several brokers, one process": {brokerOnly, Options{AllBrokersInProcess: true}, 3, own, neighbour, own},

@@ -3,8 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -185,7 +183,7 @@ func (n *Node) announce(p *parts) {
 	}
 	for _, e := range p.endpoints {
 		n.Log.Info("listening", zap.String("listener", e.Listener), zap.Stringer("address", n.Addr(e.Listener)),
-			zap.String("advertised", net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))))
+			zap.String("advertised", n.newHostChooser().describe(e)))
 	}
 	for _, l := range n.Config.ControllerListeners {
 		n.Log.Info("listening for other nodes", zap.String("listener", l.Name), zap.Stringer("address", n.Addr(l.Name)))

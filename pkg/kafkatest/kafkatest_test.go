@@ -31,6 +31,18 @@ func TestAStartThatIsRefusedSaysWhy(t *testing.T) {
 	}
 }
 
+func TestTheLogTellsOfEventsAndNotOfTheDead(t *testing.T) {
+	t.Parallel()
+	var log strings.Builder
+	cluster, client := firstRecord(bounded(t), t, kafkatest.Log(&log))
+	client.Close()
+	must(t, cluster.Crash(t.Context(), 1))
+	must(t, cluster.Close())
+	if text := log.String(); !strings.Contains(text, "group rebalanced") || strings.Contains(text, "listening") || strings.Contains(text, "has crashed") {
+		t.Errorf("the log is\n%s", text)
+	}
+}
+
 // It is not parallel, so the process is its own. A port is held by a descriptor, and counted with them.
 func TestFiftyClustersLeaveNothingBehind(t *testing.T) {
 	ctx, temporary := bounded(t), t.TempDir()
