@@ -45,7 +45,9 @@ func TestStreamsCountsExactlyOnceThroughKills(t *testing.T) {
 		for _, end := range f.ends("words") {
 			written += end
 		}
+		began := time.Now()
 		awaitCounts("counts "+what, func() bool { return counts.total() > written })
+		t.Logf("the counts caught up %s after %v", what, time.Since(began).Round(time.Millisecond))
 	}
 
 	awaitProgress("at the start")
