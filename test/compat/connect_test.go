@@ -73,7 +73,7 @@ func TestMirrorMakerMovesTopicsAndOffsetsFromKafka(t *testing.T) {
 	node, err := cluster.Start(cluster.Options{Kind: cluster.Kafka, Settings: map[string]string{"offsets.topic.num.partitions": "1"}})
 	must(t, "starting Kafka", err)
 	t.Cleanup(func() { must(t, "stopping Kafka", node.Close()) })
-	kafka, b := site{t, []string{node.Addr}}, startBroker(t, map[string]string{"group.initial.rebalance.delay.ms": "0"})
+	kafka, b := site{t: t, seeds: []string{node.Addr}}, startBroker(t, map[string]string{"group.initial.rebalance.delay.ms": "0"})
 	order := func(kind string) (values map[int32][]string) {
 		values = map[int32][]string{}
 		var records []*kgo.Record

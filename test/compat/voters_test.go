@@ -46,7 +46,7 @@ func (o operator) removal(node *cluster.Node) string {
 
 func fleetOf(t *testing.T, nodes ...*cluster.Node) *fleet {
 	c := &cluster.Cluster{Nodes: nodes, Brokers: nodes, Controllers: nodes}
-	return &fleet{Cluster: c, site: site{t, c.Addrs()}}
+	return &fleet{Cluster: c, site: site{t: t, seeds: c.Addrs()}}
 }
 
 func TestToolMetadataQuorumGrowsAndShrinksUnderLoad(t *testing.T) {
