@@ -33,7 +33,7 @@ func StartWithListeners(options Options, protocols map[string]string) (_ *Node, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if addresses, err = n.AddListeners(protocols); err == nil {
+	if addresses, err = n.addListeners(protocols); err == nil {
 		err = n.Restart()
 	}
 	if err != nil {
@@ -42,8 +42,7 @@ func StartWithListeners(options Options, protocols map[string]string) (_ *Node, 
 	return n, addresses, nil
 }
 
-// AddListeners is the part of StartWithListeners that comes between Prepare and Restart.
-func (n *Node) AddListeners(protocols map[string]string) (map[string]string, error) {
+func (n *Node) addListeners(protocols map[string]string) (map[string]string, error) {
 	addresses := map[string]string{}
 	listeners, mapping := "\nlisteners=", "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
 	for name, protocol := range protocols {

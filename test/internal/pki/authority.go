@@ -44,11 +44,13 @@ func (i Identity) CertificatePEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: i.Leaf.Raw})
 }
 
-// KeyStorePEM is the content of a PEM key store.
-func (i Identity) KeyStorePEM() []byte {
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(i.PrivateKey))})
-	return append(key, i.CertificatePEM()...)
+// KeyPEM is the private key, not encrypted.
+func (i Identity) KeyPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(i.PrivateKey))})
 }
+
+// KeyStorePEM is the content of a PEM key store.
+func (i Identity) KeyStorePEM() []byte { return append(i.KeyPEM(), i.CertificatePEM()...) }
 
 // Client trusts this authority, and shows its own identity, if it has one, whoever the server asks for.
 func (i Identity) Client(own *Identity) *tls.Config {
