@@ -13,6 +13,7 @@
 //	go run ./bench -suite failover
 //	go run ./bench -suite offsets
 //	go run ./bench -suite compaction
+//	go run ./bench -suite tls
 //	go run ./bench -suite quotas
 //	go run ./bench -brokers tidemark -workloads small,commits
 package main

@@ -49,6 +49,9 @@ func nodeOptions(kind cluster.Kind) cluster.Options {
 // startNodes returns the nodes that the suite's workloads share.
 func (s suite) startNodes(kind cluster.Kind) ([]*cluster.Node, error) {
 	options := nodeOptions(kind)
+	if s.encrypted {
+		return startEncrypted(options)
+	}
 	if !s.replicated {
 		node, err := cluster.Start(options)
 		if err != nil {

@@ -45,7 +45,7 @@ func (r *round) client(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.RequestRetries(10_000),
 		kgo.UnknownTopicRetries(-1),
 		kgo.DisableClientMetrics(),
-	}, options...)...)
+	}, append(r.nodes[0].Access.Options(), options...)...)...)
 	if err == nil {
 		r.clients = append(r.clients, client)
 	}

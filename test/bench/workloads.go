@@ -13,6 +13,8 @@ type suite struct {
 	workloads []workload
 	// replicated runs three nodes, with a replica of each partition on all and min.insync.replicas=2.
 	replicated bool
+	// encrypted runs one node, which clients reach by TLS.
+	encrypted bool
 	// warmUp is about how long Kafka's figures for a workload take to settle. It is 0 where timers set them.
 	warmUp time.Duration
 	// peakMemory is the mean over the shared nodes, after all workloads. The zero value is not reported.
@@ -38,6 +40,7 @@ func suites() []suite {
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
 		offsetsSuite(),
 		compactionSuite(),
+		tlsSuite(),
 		quotasSuite(),
 		aclsSuite(),
 	}

@@ -12,6 +12,7 @@ func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
 	t.Run("three nodes", func(t *testing.T) { expectFigures(t, "-suite", "three-nodes") })
 	t.Run("offsets", func(t *testing.T) { expectFigures(t, "-suite", "offsets") })
 	t.Run("compaction", func(t *testing.T) { expectFigures(t, "-suite", "compaction") })
+	t.Run("tls", func(t *testing.T) { expectFigures(t, "-suite", "tls") })
 	// Freezing each node would take seconds, and differs only in the signal.
 	t.Run("failover", func(t *testing.T) { expectFigures(t, "-suite", "failover", "-workloads", "kill,stop") })
 }
