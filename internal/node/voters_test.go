@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/node"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -187,6 +188,34 @@ func TestAnAddedVoterThatIsWipedIsReplaced(t *testing.T) {
 		first.wipe()
 		first.settings += "\n" + threeServers
 		startAll(first)
+		first.mustHaveVoterIDs(1, 2, 3)
+		first.mustHaveTopics("t")
+	})
+}
+
+func TestAGrownQuorumOfVotersIsRecoveredFromOneSurvivor(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		first, second, third := c.oneAndTwoObservers()
+		first.mustChange(second.addition(), third.addition())
+		first.mustCreate("t", 1, 3)
+		time.Sleep(time.Second)
+		each(c.machines, (*machine).kill)
+		for _, m := range []*machine{first, second} {
+			m.wipe()
+			m.settings += "\n" + threeServers
+			m.launch()
+		}
+		third.launch().mustWait()
+		_, why := third.get("/readyz")
+		c.mustMention(why, "no majority")
+
+		third.kill()
+		if _, err := node.Recover(third.config(), third.disk, false); err != nil {
+			t.Fatal(err)
+		}
+		startAll(third)
+		first.mustStart()
+		second.mustStart()
 		first.mustHaveVoterIDs(1, 2, 3)
 		first.mustHaveTopics("t")
 	})
