@@ -58,7 +58,7 @@ func TestAlterBrokerSaysWhyItRefuses(t *testing.T) {
 func liveView(n *Node, layers Layers) any {
 	live := *n.Live(layers)
 	live.dynamic = Layers{}
-	return []any{live, n.ResolveTopic(layers)}
+	return []any{live, n.ResolveTopic(layers), n.GroupTiming(nil, layers)}
 }
 
 // A setting is described as writable exactly if it can be written, and then it
