@@ -98,7 +98,6 @@ func (m *member) start(ctx context.Context) error {
 		Intercept: func(next server.Handler) server.Handler { return &interceptor{next, m} },
 	})
 	if err != nil {
-		m.port.reserve()
 		return fmt.Errorf("%s: %w", m.name, err)
 	}
 	r.started.Store(true)
@@ -156,7 +155,6 @@ func (m *member) end(how func(*run) error) error {
 		return nil
 	}
 	err := how(r)
-	m.port.reserve()
 	close(r.ended)
 	r.watcher.Wait()
 	if err != nil {

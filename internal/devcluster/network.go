@@ -87,7 +87,6 @@ func (r *run) sever() {
 	for socket := range open {
 		_ = socket.Close() // the node may have closed it already
 	}
-	r.port.reserve()
 	r.host.Kill()
 }
 
@@ -99,8 +98,9 @@ func (r *run) listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.sockets.add(listener)
-	return &clientSockets{listener, r}, nil
+	accepting := &clientSockets{listener, r}
+	r.sockets.add(accepting)
+	return accepting, nil
 }
 
 // clientSockets accepts connections that isolation silences.
@@ -119,6 +119,11 @@ func (l *clientSockets) Accept() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	return conn, nil
+}
+
+func (l *clientSockets) Close() error {
+	defer l.run.port.reserve()
+	return l.Listener.Close()
 }
 
 // gatedConn is a connection whose reads wait at a gate.

@@ -106,9 +106,10 @@ func TestASeedIsAppliedOnceOverKeptData(t *testing.T) {
 		"2 foobar `" + `{"id":12345678901234567890,"tags":["a<b",true,null],"price":1.50}` + "` []",
 		"3 gone null []",
 	}
-	kept := Options{Brokers: 3, Dir: t.TempDir()}
+	kept := Options{Dir: t.TempDir()}
 	changed := strings.NewReplacer("partitions: 4", "partitions: 6", "retention.ms: -1", "retention.ms: -1, segment.ms: 86400000").Replace(sampleSeed)
 	for run, seed := range []string{sampleSeed, sampleSeed, changed} {
+		kept.Brokers = max(3, run+2) // the last run adds one
 		c, err := start(t, kept, seed)
 		must(t, err)
 		if got := contents(t, c, "orders"); !slices.Equal(got, want) {
@@ -131,8 +132,19 @@ func TestASeedIsAppliedOnceOverKeptData(t *testing.T) {
 		must(t, c.Close())
 	}
 	kept.Brokers = 2
-	if _, err := start(t, kept, ""); err == nil || !strings.Contains(err.Error(), "a cluster of 3 brokers") {
+	if _, err := start(t, kept, ""); err == nil || !strings.Contains(err.Error(), "a cluster of 4 brokers") {
 		t.Errorf("a start with fewer brokers gave %v", err)
+	}
+}
+
+func TestTheSampleSeedIsSound(t *testing.T) {
+	t.Parallel()
+	var sample Seed
+	must(t, sample.Add(filepath.Join("..", "..", "configs", "seed.yaml")))
+	c, err := start(t, Options{Seed: sample}, "")
+	must(t, err)
+	if got := contents(t, c, "orders"); len(got) != 2 {
+		t.Errorf("orders holds %q", got)
 	}
 }
 
