@@ -84,15 +84,36 @@ func parseEpochs(content []byte) (e epochs, ok bool) {
 }
 
 // BeginEpoch records that a leader epoch starts at the log's end, unless it
-// is the latest already.
+// is the latest already. The file follows in the background, as a failover
+// begins many epochs in a row and must not wait for a busy disk.
 func (l *Log) BeginEpoch(epoch int32) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	if err := l.checkWritable(); err != nil {
 		return err
 	}
-	l.setEpochs(l.epochs.with(epoch, l.end.Offset))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e := l.epochs.with(epoch, l.end.Offset); !slices.Equal(e, l.epochs) {
+		l.epochs, l.epochsDue = e, true
+		l.store.schedule(l)
+	}
 	return nil
+}
+
+// saveDueEpochs writes what BeginEpoch has put off. It needs sealMu, so that a
+// close waits for it. A failure is as harmless as in setEpochs.
+func (l *Log) saveDueEpochs() {
+	l.mu.Lock()
+	due := l.epochsDue
+	l.epochsDue = false
+	l.mu.Unlock()
+	if !due {
+		return
+	}
+	if err := l.saveEpochs(unsynced); err != nil {
+		_ = l.storageError(err)
+	}
 }
 
 // setEpochs does not sync, and does not fail on a full disk, where a leader

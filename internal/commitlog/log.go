@@ -85,6 +85,7 @@ type Log struct {
 	rolled        *snapshot   // of the latest roll, until the segments before it are sealed
 	flushTimer    *time.Timer // set while flush.ms is running
 	flushDue      bool
+	epochsDue     bool  // an epoch has begun that the file lacks
 	refusal       error // why the log takes no more writes
 }
 

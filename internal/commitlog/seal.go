@@ -24,6 +24,7 @@ func (l *Log) workInBackground() {
 
 	l.sealMu.Lock()
 	defer l.sealMu.Unlock()
+	l.saveDueEpochs()
 	if err := l.sealBelow(math.MaxInt64); err != nil {
 		_ = l.writeError(err)
 	}
@@ -112,6 +113,9 @@ func (l *Log) shut(save bool) error {
 	err := l.checkWritable()
 	if errors.Is(err, errClosed) {
 		return nil
+	}
+	if err == nil && save {
+		l.saveDueEpochs()
 	}
 	if err == nil && save && l.changed {
 		err = l.saveAll()

@@ -281,7 +281,7 @@ func TestAStalledDeletionDoesNotDelayAFailover(t *testing.T) {
 		brokers[0].mustCreate("large", 6, 3)
 		for _, m := range brokers {
 			m.disk.SetFault(func(op vfs.Op, path string) error {
-				if op == vfs.OpRename && strings.HasSuffix(path, "-delete") {
+				if op == vfs.OpRename && (strings.HasSuffix(path, "-delete") || m == brokers[1] && strings.HasSuffix(path, "t-0/leader-epoch-checkpoint")) {
 					time.Sleep(10 * time.Second)
 				}
 				return nil
@@ -292,5 +292,6 @@ func TestAStalledDeletionDoesNotDelayAFailover(t *testing.T) {
 		if took := timed(brokers[1].awaitLead); took > 4*time.Second {
 			c.t.Errorf("the failover took %v", took)
 		}
+		time.Sleep(2 * time.Minute) // a stop would wait for the disk on a mutex, which halts the clock
 	})
 }

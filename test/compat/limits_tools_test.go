@@ -47,9 +47,11 @@ func TestToolReassignThrottlesAndMovesBetweenDirectoriesUnderLoad(t *testing.T) 
 		return errors.Join(err, started.Error())
 	})
 	o.awaitReplicas("orders", []int32{1, 2})
-	for range 100 {
-		o.write([]*kgo.Record{{Topic: "orders", Value: noise(10_000)}})
+	records := make([]*kgo.Record, 100)
+	for i := range records {
+		records[i] = &kgo.Record{Topic: "orders", Value: noise(10_000)}
 	}
+	o.write(records, kgo.ProducerBatchMaxBytes(16<<10))
 	o.awaitFullISRs()
 
 	// Broker 3 gets orders, straight into its second directory, and moves all the traffic there.
