@@ -71,7 +71,7 @@ func (r *transacting) verify(from, until int64) {
 	}
 	// A transaction whose first records are deleted holds readers at the start.
 	if stable != wantStable && (stable != start || start == 0) {
-		r.t.Fatalf("the last stable offset is %d, want %d", stable, wantStable)
+		r.t.Fatalf("the last stable offset is %d, want %d, from %d of %v, with producers %v", stable, wantStable, start, r.steps, r.Producers())
 	}
 	from, until = max(from, start), min(until, stable)
 	if from >= until {

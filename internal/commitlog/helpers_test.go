@@ -164,7 +164,8 @@ func (r *rig) kill(meanwhile func()) {
 
 func (r *rig) losePower(rng *rand.Rand) {
 	r.t.Helper()
-	r.open(r.mem().Crash(rng), r.Checkpoint(), false)
+	recorded := r.Checkpoint() // first, or a seal in the background could raise it past what the disk keeps
+	r.open(r.mem().Crash(rng), recorded, false)
 }
 
 func (r *rig) append(b record.Batch) Appended {
