@@ -19,8 +19,8 @@ var rows = [][]string{
 	{"partition", "membership", "inspect"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker"},
-	{"api", "web"},
-	{"node"},
+	{"api", "web", "admin"},
+	{"node", "standin"},
 	{"devcluster"},
 	{"cli"},
 }
