@@ -25,6 +25,7 @@ import (
 func TestTakeoverFromKafka(t *testing.T) {
 	k := startPredecessor(t, "", nil)
 	k.fill()
+	open := k.leaveTransactionOpen()
 	k.expectRefusalWhileRunning()
 	before := k.observe()
 	k.stop()
@@ -54,6 +55,7 @@ func TestTakeoverFromKafka(t *testing.T) {
 	before = k.observe()
 	k.stop()
 	k.takeOver(before)
+	k.commitOpenTransaction(open)
 }
 
 // Kafka is killed, with preallocated segments, two data directories, and snapshots of its metadata in a third.
@@ -65,6 +67,7 @@ func TestTakeoverFromKilledOlderKafka(t *testing.T) {
 		"log.flush.offset.checkpoint.interval.ms": "3600000",
 	})
 	k.fill()
+	open := k.leaveTransactionOpen()
 	before := k.observe()
 	filesIn(t, k.metadataDir, "*.checkpoint")
 	eventually(t, "Kafka to record the log start", func() error {
@@ -78,6 +81,7 @@ func TestTakeoverFromKilledOlderKafka(t *testing.T) {
 	})
 	k.kill()
 	k.takeOver(before)
+	k.commitOpenTransaction(open)
 }
 
 func expectFile(pattern, text string) error {
@@ -228,11 +232,13 @@ func (k *predecessor) dynamicSettings(described kadm.ResourceConfigs, err error)
 
 // readPartition gives a line for the bounds, one for a lookup by time, and one for each record and marker.
 func (k *predecessor) readPartition(ctx context.Context, admin *kadm.Client, topic string, partition int32) []string {
-	end := k.ends(topic)[partition]
+	stable, err := admin.ListCommittedOffsets(ctx, topic)
+	must(k.t, "listing last stable offsets", err)
+	end := stable[topic][partition].Offset
 	starts, err := admin.ListStartOffsets(ctx, topic)
 	must(k.t, "listing start offsets", err)
 	start := starts[topic][partition].Offset
-	lines := []string{fmt.Sprint("from ", start, " to ", end)}
+	lines := []string{fmt.Sprint("from ", start, " to ", k.ends(topic)[partition], ", stable to ", end)}
 	client := k.client(kgo.FetchMaxWait(50*time.Millisecond), kgo.KeepControlRecords(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	defer client.Close()

@@ -20,7 +20,7 @@ func (c *cluster) transact(tp kafka.TopicPartition, id, key string, commit bool)
 }
 
 func (c *cluster) begin(tp kafka.TopicPartition, id, key string) *transactor {
-	c.createCoordinatorTopic(kafka.TransactionStateTopic)
+	c.createTransactionState()
 	t := c.newTransactor(c.host("script"), id, 2)
 	c.must(t.init(c.ctx))
 	c.must(t.write(c.ctx, tp, batch.Record{Key: []byte(key), Value: []byte(id)}))

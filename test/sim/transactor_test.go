@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	// internalPartitions is the number of partitions of each coordinator's topic.
-	internalPartitions = 2
+	offsetsPartitions = 2
 	transactionTimeout = 4 * time.Second
 	// A request is given up after askTimeout, and one try of it after tryTimeout.
 	askTimeout, tryTimeout = 5 * time.Second, 1200 * time.Millisecond
@@ -89,21 +88,22 @@ func (c *cluster) newTransactor(from host, id string, version int16) *transactor
 	return &transactor{courier: c.newCourier(from), id: id, version: version, producerID: kafka.NoProducerID, epoch: kafka.NoProducerEpoch}
 }
 
-// createCoordinatorTopic is for a healthy cluster.
-func (c *cluster) createCoordinatorTopic(topic string) {
-	request := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "anyone"}
-	if topic == kafka.TransactionStateTopic {
-		request.CoordinatorType = 1
-	}
-	c.ledger.allowCompaction(topic)
-	c.await(topic+" exists", func() bool {
-		c.node(1).call(request)
-		return c.state(kafka.TopicPartition{Topic: topic}).whole()
+// transactionState is the one partition of its topic.
+func transactionState() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: kafka.TransactionStateTopic}
+}
+
+// createTransactionState is for a healthy cluster.
+func (c *cluster) createTransactionState() {
+	c.ledger.allowCompaction(kafka.TransactionStateTopic)
+	c.await(kafka.TransactionStateTopic+" exists", func() bool {
+		c.node(1).call(&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "anyone", CoordinatorType: 1})
+		return c.state(transactionState()).whole()
 	})
 }
 
-func (t *transactor) home(topic string) kafka.TopicPartition {
-	return kafka.TopicPartition{Topic: topic, Partition: kafka.CoordinatorPartition(t.id, internalPartitions)}
+func (t *transactor) offsets() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: kafka.CoordinatorPartition(t.id, offsetsPartitions)}
 }
 
 func (t *transactor) enter(producerID int64, epoch int16) {
@@ -115,7 +115,7 @@ func (t *transactor) init(ctx context.Context) error {
 	request := &kmsg.InitProducerIDRequest{
 		Version: 4, TransactionalID: &t.id, TransactionTimeoutMillis: int32(transactionTimeout.Milliseconds()), ProducerID: t.producerID, ProducerEpoch: t.epoch,
 	}
-	return ask(ctx, t.courier, t.home(kafka.TransactionStateTopic), request, func(r *kmsg.InitProducerIDResponse) int16 {
+	return ask(ctx, t.courier, transactionState(), request, func(r *kmsg.InitProducerIDResponse) int16 {
 		if r.ErrorCode == 0 {
 			t.enter(r.ProducerID, r.ProducerEpoch)
 		}
@@ -131,7 +131,7 @@ func (t *transactor) write(ctx context.Context, tp kafka.TopicPartition, records
 			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}},
 		}
 		code := func(r *kmsg.AddPartitionsToTxnResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }
-		if err := ask(ctx, t.courier, t.home(kafka.TransactionStateTopic), add, code); err != nil {
+		if err := ask(ctx, t.courier, transactionState(), add, code); err != nil {
 			return err
 		}
 	}
@@ -156,7 +156,7 @@ func (t *transactor) produce(ctx context.Context, tp kafka.TopicPartition, recor
 func (t *transactor) stage(ctx context.Context, tp kafka.TopicPartition, offset int64) error {
 	if t.version == 1 {
 		add := &kmsg.AddOffsetsToTxnRequest{Version: 3, TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch, Group: t.id}
-		if err := ask(ctx, t.courier, t.home(kafka.TransactionStateTopic), add, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode }); err != nil {
+		if err := ask(ctx, t.courier, transactionState(), add, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode }); err != nil {
 			return err
 		}
 	}
@@ -166,12 +166,12 @@ func (t *transactor) stage(ctx context.Context, tp kafka.TopicPartition, offset 
 			Topic: tp.Topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Partition: tp.Partition, Offset: offset, LeaderEpoch: -1}},
 		}},
 	}
-	return ask(ctx, t.courier, t.home(kafka.OffsetsTopic), request, func(r *kmsg.TxnOffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
+	return ask(ctx, t.courier, t.offsets(), request, func(r *kmsg.TxnOffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
 }
 
 func (t *transactor) end(ctx context.Context, commit bool) error {
 	request := &kmsg.EndTxnRequest{Version: 3 + t.version, TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch, Commit: commit}
-	return ask(ctx, t.courier, t.home(kafka.TransactionStateTopic), request, func(r *kmsg.EndTxnResponse) int16 {
+	return ask(ctx, t.courier, transactionState(), request, func(r *kmsg.EndTxnResponse) int16 {
 		if r.ErrorCode == 0 && t.version == 2 {
 			t.enter(r.ProducerID, r.ProducerEpoch)
 		}
@@ -186,7 +186,7 @@ func (t *transactor) position(ctx context.Context, topic string) (offset int64, 
 	commit := &kmsg.OffsetCommitRequest{Version: 8, Group: t.id, Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{
 		Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: 1, LeaderEpoch: -1}},
 	}}}
-	home := t.home(kafka.OffsetsTopic)
+	home := t.offsets()
 	if err := ask(ctx, t.courier, home, commit, func(r *kmsg.OffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }); err != nil {
 		return 0, err
 	}

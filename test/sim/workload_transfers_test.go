@@ -62,6 +62,7 @@ type teller struct {
 	attempts map[string]outcome
 	// The orders below done were committed, and those below mayBeDone may have been.
 	done, mayBeDone int64
+	lastCommit time.Time
 }
 
 func (w *transfers) start(r *run) {
@@ -71,7 +72,7 @@ func (w *transfers) start(r *run) {
 	w.journal = r.create(r.newTopic(journalTopic, 2))
 	w.balances = r.create(r.newTopic(balancesTopic, 1, "cleanup.policy", "compact", "segment.ms", "2000",
 		"delete.retention.ms", oneOf(rng, "0", "1000"), "min.cleanable.dirty.ratio", "0.2"))[0]
-	r.createCoordinatorTopic(kafka.TransactionStateTopic)
+	r.createTransactionState()
 
 	w.auditor = newReader(r, "auditor")
 	client := r.client("auditor", kgo.ConsumeTopics(journalTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -89,11 +90,7 @@ func (w *transfers) start(r *run) {
 		w.tellers = append(w.tellers, t)
 		w.crew.add(t.work)
 	}
-	r.partitions = append(r.partitions, w.journal[0], w.tellers[rng.IntN(2)].stateHome())
-}
-
-func (t *teller) stateHome() kafka.TopicPartition {
-	return kafka.TopicPartition{Topic: kafka.TransactionStateTopic, Partition: kafka.CoordinatorPartition(t.name, internalPartitions)}
+	r.partitions = append(r.partitions, w.journal[0], transactionState())
 }
 
 func (t *teller) work(ctx context.Context) {
@@ -157,7 +154,7 @@ func (t *teller) note(label string, o outcome, order int64) {
 	if t.attempts[label] = o; o == inDoubt {
 		t.mayBeDone = order + 1
 	} else if o == committed {
-		t.done = order + 1
+		t.done, t.lastCommit = order+1, time.Now()
 	}
 }
 
@@ -260,13 +257,10 @@ func (t *teller) balancesAfter(order int64, label string) (changes []batch.Recor
 // finish demands that both tellers get on, and that every transaction ends.
 func (w *transfers) finish() {
 	for _, t := range w.tellers {
-		t.mu.Lock()
-		before := t.mayBeDone
-		t.mu.Unlock()
 		w.await(t.name+" has committed again", func() bool {
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			return t.done > before
+			return t.lastCommit.After(w.healed)
 		})
 	}
 	w.crew.dismiss()
