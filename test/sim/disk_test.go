@@ -109,13 +109,14 @@ func (f watchedFile) WriteAt(data []byte, at int64) (int, error) {
 
 // splitBatches leaves out a last batch that is cut short.
 func splitBatches(data []byte) (batches []record.Batch) {
-	for {
+	for len(data) > 0 {
 		batch, rest, err := record.Next(data)
 		if err != nil {
-			return batches
+			break
 		}
 		batches, data = append(batches, batch), rest
 	}
+	return batches
 }
 
 // segments lists the files of a partition's log, oldest first.

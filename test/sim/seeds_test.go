@@ -47,6 +47,8 @@ type run struct {
 	partitions []kafka.TopicPartition
 	// writes counts the records that were acknowledged under the promise.
 	writes atomic.Int64
+	// healed is when the last fault had been repaired.
+	healed time.Time
 }
 
 // random gives each user a stream of its own, so that scheduling can't change what it draws.
@@ -124,6 +126,7 @@ func (r *run) play() {
 
 	n.repairAll()
 	r.awaitWhole()
+	r.healed = time.Now()
 	r.notef("sim", "healed, after %d faults and %d acknowledged writes", n.faults, writes)
 	for _, w := range all {
 		w.finish()

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	offsetsPartitions = 2
+	offsetsPartitions  = 2
 	transactionTimeout = 4 * time.Second
 	// A request is given up after askTimeout, and one try of it after tryTimeout.
 	askTimeout, tryTimeout = 5 * time.Second, 1200 * time.Millisecond

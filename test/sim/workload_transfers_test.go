@@ -62,7 +62,7 @@ type teller struct {
 	attempts map[string]outcome
 	// The orders below done were committed, and those below mayBeDone may have been.
 	done, mayBeDone int64
-	lastCommit time.Time
+	lastCommit      time.Time
 }
 
 func (w *transfers) start(r *run) {
