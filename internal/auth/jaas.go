@@ -43,18 +43,27 @@ func findJAAS(s config.Security, m config.Mechanism) (jaasEntry, error) {
 		entry.origin = "the JAAS file " + s.JAASFile
 		entry.modules, err = readJAASSection(s.JAASFile, s.Listener)
 	}
-	for _, module := range entry.modules {
-		if strings.HasSuffix(module.class, ".Krb5LoginModule") {
-			err = errors.New("Krb5LoginModule is for Kerberos, which is not supported")
-		} else if !slices.Contains([]string{plainModule, scramModule, oauthModule}, module.class) {
-			err = errors.New("a login module is none of Kafka's PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule, " +
-				"and Java plug-in classes are not supported")
-		}
+	if err == nil {
+		err = checkClasses(entry.modules)
 	}
 	if err != nil {
 		return entry, fmt.Errorf("%s: %w", entry.origin, err)
 	}
 	return entry, nil
+}
+
+// checkClasses repeats no name, which in a garbled entry may be a password.
+func checkClasses(modules []loginModule) error {
+	for _, module := range modules {
+		if strings.HasSuffix(module.class, ".Krb5LoginModule") {
+			return errors.New("the Krb5LoginModule is for Kerberos, which is not supported")
+		}
+		if !slices.Contains([]string{plainModule, scramModule, oauthModule}, module.class) {
+			return errors.New("a login module is none of Kafka's PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule, " +
+				"and Java plug-in classes are not supported")
+		}
+	}
+	return nil
 }
 
 func readJAASSection(path, listener string) ([]loginModule, error) {

@@ -76,7 +76,7 @@ func startFortress(t *testing.T) *fortress {
 	})
 	jaas := f.file(t, "jaas.conf", []byte(`
 		KafkaServer {
-			`+security+`plain.PlainLoginModule required user_alice="`+loginPassword+`" user_bob='`+loginPassword+`';
+			`+security+`plain.PlainLoginModule required user_alice="`+loginPassword+`" user_bob="`+loginPassword+`";
 			/* SCRAM's users are in the metadata. */
 			`+security+`scram.ScramLoginModule required;
 		};
