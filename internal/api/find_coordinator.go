@@ -63,7 +63,7 @@ func (a *API) coordinatorTopic(keyType int8) (string, error) {
 	case groupKey:
 		return kafka.OffsetsTopic, nil
 	case transactionKey:
-		return kafka.TransactionStateTopic, a.checkBrokersKnowTransactions()
+		return kafka.TransactionStateTopic, checkBrokersKnowTransactions(a.Broker.Image())
 	case shareKey:
 		return "", kafka.UnsupportedVersion.Errorf("This broker does not support share groups.")
 	}

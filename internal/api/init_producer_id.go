@@ -25,7 +25,7 @@ func (a *API) newProducer(ctx context.Context, request *kmsg.InitProducerIDReque
 		return txn.NoProducer(), kafka.InvalidRequest.Errorf("A producer id and its epoch must come together.")
 	}
 	if request.TransactionalID != nil {
-		if err := a.checkBrokersKnowTransactions(); err != nil {
+		if err := checkBrokersKnowTransactions(a.Broker.Image()); err != nil {
 			return txn.NoProducer(), err
 		}
 		return a.Transactions.Init(ctx, txn.Init{

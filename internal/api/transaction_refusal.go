@@ -4,6 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
 // transactionCode gives the code that a transaction coordinator's outcome has for a
@@ -24,10 +25,10 @@ func (a *API) transactionCode(c call, message, id string, cause error, knowsFenc
 
 // checkBrokersKnowTransactions refuses during an upgrade from a release that
 // would take no markers, and would copy transactional batches as plain ones.
-func (a *API) checkBrokersKnowTransactions() error {
+func checkBrokersKnowTransactions(image *metadata.Image) error {
 	const firstLevel = 2
-	for _, broker := range a.Broker.Image().Brokers() {
-		if broker.MaxLevel < firstLevel && a.Broker.Image().Level() < firstLevel {
+	for _, broker := range image.Brokers() {
+		if broker.MaxLevel < firstLevel {
 			return kafka.UnsupportedVersion.Errorf(
 				"Broker %d does not support transactions. Upgrade it, or unregister it if it is gone for good.", broker.ID)
 		}

@@ -26,6 +26,8 @@ func liveProbes() map[string]func(*cluster) {
 		"max.connection.creation.rate":          probeConnections(3, 0, "max.connection.creation.rate=3"),
 		"group.consumer.assignment.interval.ms": probeAssignmentInterval,
 
+		"transaction.partition.verification.enable": probeVerification,
+
 		"num.replica.fetchers":                probeFetchers,
 		"producer.id.expiration.ms":           probeProducerExpiry,
 		"log.cleaner.threads":                 probeHeldCleaner("log.cleaner.threads=0", "log.cleaner.threads=2"),
