@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -132,10 +131,9 @@ func (l *Listener) openMechanism(ctx context.Context, m config.Mechanism, users 
 			return state.err
 		}
 	default:
-		decoyKey := []byte(rand.Text())
 		l.mechanisms[m.Name] = func() Login {
 			own := login
-			own.Step = (&scramServer{Scram: ScramByName(m.Name), users: users, decoyKey: decoyKey}).step
+			own.Step = (&scramServer{Scram: ScramByName(m.Name), users: users}).step
 			return own
 		}
 	}

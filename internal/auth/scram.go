@@ -71,15 +71,19 @@ func (s Scram) Credential(salt, saltedPassword []byte, iterations int32) Credent
 	return Credential{salt, s.sum(s.sign(saltedPassword, "Client Key")), s.sign(saltedPassword, "Server Key"), iterations}
 }
 
-// ScramUsers finds a user's credential.
+// Decoy is the credential of an unknown user, which no password fits. Like a real
+// one it is the same at each attempt, and on all nodes that share the secret.
+func (s Scram) Decoy(secret []byte, user string) Credential {
+	return Credential{Salt: []byte(base32.StdEncoding.EncodeToString(s.sign(secret, user))[:saltBytes]), Iterations: MinScramIterations}
+}
+
+// ScramUsers finds a user's credential, or gives a Decoy and false.
 type ScramUsers func(user string, mechanism Scram) (Credential, bool)
 
 // scramServer is the server's side of one exchange.
 type scramServer struct {
 	Scram
 	users ScramUsers
-	// decoyKey makes the salts of unknown users, which must not change between attempts.
-	decoyKey []byte
 
 	user, header, nonce string
 	credential          Credential
@@ -116,10 +120,7 @@ func (s *scramServer) challenge(first string) ([]byte, error) {
 			return nil, errors.New("delegation tokens are not supported")
 		}
 	}
-	decoy := Credential{Salt: []byte(base32.StdEncoding.EncodeToString(s.sign(s.decoyKey, user))[:saltBytes]), Iterations: MinScramIterations}
-	if s.credential, s.known = s.users(user, s.Scram); !s.known {
-		s.credential = decoy
-	}
+	s.credential, s.known = s.users(user, s.Scram)
 	s.header, s.nonce = fields[0]+","+fields[1]+",", nonce+rand.Text()
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, base64.StdEncoding.EncodeToString(s.credential.Salt), s.credential.Iterations)
 	s.transcript = first[len(s.header):] + "," + reply + ","

@@ -13,8 +13,11 @@ func serverFor(t testing.TB, declaration string) func() *scramServer {
 	users, err := ParseScramUsers(config.Secret(declaration))
 	must(t, err)
 	return func() *scramServer {
-		return &scramServer{Scram: users[0].Mechanism, decoyKey: []byte("key"), users: func(name string, _ Scram) (Credential, bool) {
-			return users[0].Credential, name == users[0].Name
+		return &scramServer{Scram: users[0].Mechanism, users: func(name string, s Scram) (Credential, bool) {
+			if name != users[0].Name {
+				return s.Decoy([]byte("key"), name), false
+			}
+			return users[0].Credential, true
 		}}
 	}
 }

@@ -93,8 +93,10 @@ func (p *parts) scramUsers(forControllers bool) auth.ScramUsers {
 			image, _ = image.Apply(1, p.firstUsers...) // these records fit any image
 		}
 		stored, found := image.ScramCredentials().Get(metadata.ScramKey{User: user, Mechanism: int8(mechanism)})
-		if !found {
-			return auth.Credential{}, false
+		secret := image.Quorum().ID // random, and never told to a client
+		// The decoy is made for known users too, or the time would tell them apart.
+		if decoy := mechanism.Decoy(secret[:], user); !found {
+			return decoy, false
 		}
 		return auth.Credential{Salt: stored.Salt, StoredKey: stored.StoredKey, ServerKey: stored.ServerKey, Iterations: stored.Iterations}, true
 	}

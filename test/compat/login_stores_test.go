@@ -35,7 +35,8 @@ keytool -importcert -alias ca -file ca.pem -keystore keytool.jks -storepass stor
 keytool -importcert -alias broker -file keytool.pem -keystore keytool.jks -storepass store-secret -keypass key-secret
 keytool -importcert -alias ca -file ca.pem -storetype JKS -keystore trust.jks -storepass store-secret
 keytool -importcert -alias ca -file ca.pem -storetype PKCS12 -keystore trust.p12 -storepass store-secret
-printf 'key-secret\n' | keytool -importkeystore -srckeystore keytool.jks -srcstorepass store-secret \
+cp trust.p12 pkcs12.jks
+keytool -importkeystore -srckeystore keytool.jks -srcstorepass store-secret -srcalias broker -srckeypass key-secret \
 	-deststoretype PKCS12 -destkeystore pkcs12.jks -deststorepass store-secret -destkeypass store-secret
 
 request broker /CN=broker && sign broker

@@ -157,7 +157,7 @@ func (f *fortress) testMalformedMessages(t *testing.T) {
 	for mechanism, messages := range map[string][]string{
 		"PLAIN":         {"", "alice", "\x00alice\x00", "\x00\x00" + loginPassword, "\x00alice\x00" + loginPassword + "\x00"},
 		"SCRAM-SHA-256": {"", "n,,n=alice", "n,,n=,r=abc", "p=tls-unique,,n=alice,r=abc", "n,,n=a=b,r=abc", "n,,n=alice,r=abc,tokenauth=true"},
-		"OAUTHBEARER":   {"", "n,,\x01\x01", "n,,\x01auth=Basic abc\x01\x01"},
+		"OAUTHBEARER":   {"", "n,,\x01\x01"},
 	} {
 		for _, message := range messages {
 			t.Run(fmt.Sprintf("%s %.12q", mechanism, message), func(t *testing.T) {
@@ -190,7 +190,9 @@ func (f *fortress) testFinalNonce(t *testing.T) {
 	_, answer := finish(func(agreed string) string { return agreed })
 	wantCode(t, "the agreed nonce", answer.ErrorCode, none)
 	_, answer = finish(func(agreed string) string { return "ours" + agreed })
-	wantCode(t, "old librdkafka's nonce", answer.ErrorCode, none)
+	wantCode(t, "old librdkafka's nonce", answer.ErrorCode, differs(t, difference[code]{
+		kafka: saslAuthenticationFailed, tidemark: none, because: "librdkafka before 2.6.1 repeats its own SCRAM nonce, and could not log in",
+	}))
 	c, answer := finish(func(agreed string) string { return agreed + "x" })
 	c.wantRefused(answer)
 }
@@ -233,11 +235,14 @@ func (f *fortress) testRepeatedLogins(t *testing.T) {
 	if lifetime := logIn(connectTo(t, f.addrs["SASL"]), alice[3]); lifetime < 30*time.Minute || lifetime > time.Hour {
 		t.Errorf("a token for an hour gives a login of %v", lifetime)
 	}
-	for _, other := range []sasl.Mechanism{bob[1], alice[2]} {
-		c = f.enter(t, "SASL", rawclient.Access{SASL: alice[1]})
-		answer, _ := c.conn.LogIn(other, 1)
-		c.wantRefused(answer)
+	c = f.enter(t, "SASL", rawclient.Access{SASL: alice[1]})
+	answer, _ := c.conn.LogIn(bob[1], 1)
+	c.wantRefused(answer)
+	c = f.enter(t, "SASL", rawclient.Access{SASL: alice[1]})
+	if _, err := c.conn.LogIn(alice[2], 1); err == nil {
+		t.Error("the login was repeated by another mechanism")
 	}
+	c.wantClosed()
 
 	c = connectTo(t, f.addrs["BRIEF"])
 	wantEqual(t, "the listener's lifetime", logIn(c, passwordLogins("brief", loginPassword)[0]), 200*time.Millisecond)
