@@ -82,7 +82,7 @@ func readProperties(seeds []string, properties map[string]string, warn func(stri
 
 	s := &clientSettings{patience: r.duration("default.api.timeout.ms", defaultPatience)}
 	backoff := r.duration("retry.backoff.ms", retryPause)
-	s.common = slices.Concat(security, []kgo.Opt{
+	s.common = slices.Concat(security, insightOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(cmp.Or(r.text("client.id"), "tidemark")),
 		kgo.DisableClientMetrics(),

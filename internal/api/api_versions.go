@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -30,6 +31,11 @@ func (a *API) apiVersions(c call, raw *server.Request, out *wire.Response) (serv
 		for _, e := range a.endpoints {
 			if e != nil && e.listeners&kind != 0 {
 				response.ApiKeys = append(response.ApiKeys, e.advertised())
+			}
+		}
+		if request.ClientSoftwareName == insight.Software && kind == clients {
+			for _, key := range insight.Keys() {
+				response.ApiKeys = append(response.ApiKeys, a.private[key].advertised())
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -13,6 +14,10 @@ import (
 // nameOf is kmsg's name for a key, or ours for a private one.
 func nameOf(key kmsg.Key) string {
 	switch key {
+	case insight.DescribeReplicasKey:
+		return "DescribeReplicas"
+	case insight.DescribeActivityKey:
+		return "DescribeActivity"
 	case quorum.HelloKey:
 		return "QuorumHello"
 	case quorum.RaftKey:

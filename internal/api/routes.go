@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/controller"
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -109,6 +110,9 @@ func routes() []route {
 		{kmsg.DescribeGroups, 0, 6, clients, names, answer((*API).describeGroups), screened(screenDescribeGroups)},
 		{kmsg.ConsumerGroupDescribe, 0, 1, clients, names, answer((*API).consumerGroupDescribe), screened(screenConsumerGroupDescribe)},
 		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups), screened(screenDeleteGroups)},
+
+		{insight.DescribeReplicasKey, 0, 0, clients, lengthy, answerQuestion((*API).describeReplicas), inHandler},
+		{insight.DescribeActivityKey, 0, 0, clients, listing, answerQuestion((*API).describeActivity), inHandler},
 
 		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello, nodesOnly},
 		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft, nodesOnly},

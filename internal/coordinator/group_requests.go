@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/group"
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
@@ -142,15 +143,25 @@ func (c *Groups) Delete(ctx context.Context, groupIDs []string) []error {
 
 // List gives every group that this broker coordinates.
 func (c *Groups) List(ctx context.Context) ([]group.Summary, error) {
+	return gather(ctx, c, (*group.State).Summaries)
+}
+
+// Activities describes those of the groups that this broker coordinates, or all of its groups if none is named.
+func (c *Groups) Activities(ctx context.Context, groupIDs []string) ([]insight.Activity, error) {
+	return gather(ctx, c, func(state *group.State) []insight.Activity { return state.Activities(groupIDs) })
+}
+
+// gather joins what each shard lists.
+func gather[T any](ctx context.Context, c *Groups, list func(*group.State) []T) ([]T, error) {
 	shards := c.runtime.allShards()
-	lists := make([][]group.Summary, len(shards))
+	lists := make([][]T, len(shards))
 	outcomes := doEach(ctx, len(shards), func(i int) (*groupShard, error) {
 		return shards[i], nil
 	}, func(i int, state *group.State, _ time.Time) error {
-		lists[i] = state.Summaries()
+		lists[i] = list(state)
 		return nil
 	})
-	var all []group.Summary
+	var all []T
 	for i, err := range outcomes {
 		switch {
 		case err == nil:
