@@ -21,7 +21,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(), devCommand(), faultCommand(), quorumCommand(), logCommand())
+	root.AddCommand(serveCommand(), devCommand(), faultCommand(), quorumCommand(), logCommand(), imageCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -52,7 +52,15 @@ func loadSettings(args, overrides []string) (*config.Node, error) {
 	if len(args) == 0 {
 		return config.Load(nil, overrides)
 	}
-	file, err := os.Open(args[0])
+	content, err := readSettings(args[0])
+	if err != nil {
+		return nil, err
+	}
+	return config.Load(content, overrides)
+}
+
+func readSettings(path string) ([]byte, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
 	}
@@ -62,12 +70,13 @@ func loadSettings(args, overrides []string) (*config.Node, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
 	case len(content) > maxSettingsBytes:
-		return nil, fmt.Errorf("%s is over %d MiB; name a server.properties file", args[0], maxSettingsBytes>>20)
+		return nil, fmt.Errorf("%s is over %d MiB; name a server.properties file", path, maxSettingsBytes>>20)
 	}
-	return config.Load(content, overrides)
+	return content, nil
 }
 
-func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
+// serve runs a node until a signal comes. Each of whenReady runs once it serves, and stops it by failing.
+func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady ...func(context.Context, *node.Node) error) error {
 	log, err := newLogger(settings, logs)
 	if err != nil {
 		return err
@@ -94,6 +103,11 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer) error {
 	}
 	if err != nil {
 		return err
+	}
+	for _, step := range whenReady {
+		if err := step(ctx, running); err != nil && ctx.Err() == nil {
+			return errors.Join(err, running.Stop())
+		}
 	}
 
 	select {

@@ -25,17 +25,25 @@ func Load(file []byte, overrides []string) (*Node, error) {
 	if err := n.gather(file, overrides); err != nil {
 		return nil, err
 	}
+	if err := n.settle(); err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// settle checks the given settings and derives the node's fields from them.
+func (n *Node) settle() error {
 	// Each step may rely on those before it.
 	for _, step := range []func() error{
 		n.resolveProviders, n.checkValues, n.readID, n.readQuorum, n.readListeners, n.reviewSecurity, n.checkLoneServer, n.readDirs, n.fitHeartbeats, n.checkOrder,
 	} {
 		if err := step(); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	n.readPlainFields()
 	n.review()
-	return n, nil
+	return nil
 }
 
 // defaultsWithoutFile suit a developer's machine: nothing is reachable from
@@ -268,8 +276,11 @@ func (n *Node) cite(key string) string {
 }
 
 func (p property) origin() string {
-	if p.line == 0 {
+	switch p.line {
+	case 0:
 		return "override"
+	case environmentsLine:
+		return "from the environment"
 	}
 	return "line " + strconv.Itoa(p.line)
 }

@@ -52,6 +52,7 @@ type Node struct {
 	Options
 	sockets []socket
 	http    net.Listener
+	member  *membership.Member // nil unless the node is a broker
 	ready   atomic.Bool
 	// served is set once the broker has had its roles.
 	served bool

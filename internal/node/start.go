@@ -78,6 +78,7 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	if n.Config.IsBroker {
 		n.buildBroker(p)
+		n.member = p.api.Member
 	}
 	n.announce(p)
 	if n.http != nil {
