@@ -26,10 +26,10 @@ type verdict struct {
 	commit     bool
 }
 
-// decision is a prepare record, and the nodes that have written it.
+// decision is one node's write of a prepare record.
 type decision struct {
-	at    batchOf
-	nodes map[int32]bool
+	at   batchOf
+	node int32
 }
 
 // decided takes a batch on its way to a disk, and whether it is the leader's. It needs mu.
@@ -48,24 +48,30 @@ func (l *ledger) decided(tp kafka.TopicPartition, node int32, b record.Batch, is
 			return
 		}
 		v := verdict{value.ProducerID, value.State == kmsg.TransactionStatePrepareCommit}
-		i := slices.IndexFunc(l.decisions[v], func(d decision) bool { return d.at == at })
-		if i < 0 {
-			i, l.decisions[v] = len(l.decisions[v]), append(l.decisions[v], decision{at, map[int32]bool{}})
-		}
-		l.decisions[v][i].nodes[node] = true
+		l.decisions[v] = append(l.decisions[v], decision{at, node})
 	})
 }
 
-// checkDecided looks at the last decision that the marker's coordinator can have known.
+// checkDecided looks at the last decision that the marker's coordinator wrote or
+// copied. Rival leaders may have written others, which were cut.
 func (l *ledger) checkDecided(tp kafka.TopicPartition, marker record.Marker) {
-	var last decision
-	for _, d := range l.decisions[verdict{marker.ProducerID, marker.Commit}] {
-		if d.at.epoch <= marker.CoordinatorEpoch && d.at.epoch >= last.at.epoch {
-			last = d
+	coordinator, known := l.leaders[epochOf{transactionState(), marker.CoordinatorEpoch}]
+	all := l.decisions[verdict{marker.ProducerID, marker.Commit}]
+	var last batchOf
+	for _, d := range all {
+		if d.node == coordinator && d.at.epoch <= marker.CoordinatorEpoch {
+			last = d.at
 		}
 	}
-	if len(last.nodes) < l.minISR {
-		l.failf(decisionsComeFirst, "%v got %+v, and the decision at %d is on nodes %v", tp, marker, last.at.offset, slices.Sorted(maps.Keys(last.nodes)))
+	nodes := map[int32]bool{}
+	for _, d := range all {
+		if d.at == last {
+			nodes[d.node] = true
+		}
+	}
+	if known && len(nodes) < l.minISR {
+		l.failf(decisionsComeFirst, "%v got %+v, and the decision at %d of epoch %d is on nodes %v",
+			tp, marker, last.offset, last.epoch, slices.Sorted(maps.Keys(nodes)))
 	}
 }
 
