@@ -125,7 +125,8 @@ func TestTxnStateIsStoredSurvivesACrashAndExpires(t *testing.T) {
 	ended.add(log, 0)
 	ended.end(coordEndV1, true)
 	open.add(log, 1)
-	before := open.state()
+	before, unheard := open.state(), c.coordStarted()
+	unheard.next()
 	brief.timeoutMs = 1000
 	brief = brief.next()
 	brief.add(log, 2)
@@ -137,7 +138,7 @@ func TestTxnStateIsStoredSurvivesACrashAndExpires(t *testing.T) {
 			t.Fatal(err)
 		}
 		c = connectTo(t, node.Addr)
-		ended.client, open.client, brief.client = c, c, c
+		ended.client, open.client, brief.client, unheard.client = c, c, c, c
 		ended.awaitCoordinator()
 		c.awaitTopic(log.name, 3)
 	}
@@ -145,6 +146,10 @@ func TestTxnStateIsStoredSurvivesACrashAndExpires(t *testing.T) {
 	ended.end(coordEndV1, true)
 	wantEqual(t, "markers after a retry", c.coordMarkers(log, 0), []string{ended.marker("commit")})
 	wantEqual(t, "the open transaction", open.state(), before)
+	_, errorCode := unheard.tryInit(initProducerIDVersion)
+	wantCode(t, "a retry of InitProducerId", errorCode, differs(t, difference[code]{
+		kafka: producerFenced, tidemark: none, because: "Kafka keeps a producer's epoch before only in memory, so a change of coordinator fences one that is retrying",
+	}))
 	brief.awaitState("CompleteAbort")
 	if fresh := c.coordStarted(); fresh.id <= brief.id {
 		t.Errorf("producer id %d came after %d", fresh.id, brief.id)
