@@ -63,6 +63,8 @@ func ledBy(topic byte, partition, leader int32) metadata.Record {
 }
 
 func (n *neighbourhood) publish(records ...metadata.Record) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	var err error
 	if n.image, err = n.image.Apply(n.image.Index()+1, records...); err != nil {
 		n.t.Error(err)
