@@ -71,7 +71,7 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 			return Group{}, err
 		}
 	}
-	return Group{}, &Refusal{kerr.GroupIDNotFound, fmt.Sprintf("Group %s not found.", name)}
+	return Group{}, &Refusal{kerr.GroupIDNotFound, cmp.Or(classic.ErrMessage, fmt.Sprintf("Group %s not found.", name))}
 }
 
 func classicGroup(g kadm.DescribedGroup) Group {

@@ -73,6 +73,11 @@ func loadImage(args, overrides []string) (*config.Node, []config.FirstTopic, err
 }
 
 func finishImageStart(ctx context.Context, running *node.Node, topics []config.FirstTopic, readyFile string) error {
+	// A compose file may give all its nodes the same variables.
+	if !running.Config.IsBroker && len(topics) > 0 {
+		running.Log.Info("KAFKA_CREATE_TOPICS is left to the brokers")
+		topics = nil
+	}
 	for _, topic := range topics {
 		if err := running.EnsureTopic(ctx, topic); err != nil {
 			return fmt.Errorf("KAFKA_CREATE_TOPICS: %w", err)

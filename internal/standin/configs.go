@@ -120,7 +120,11 @@ func runConfigs(ctx context.Context, c *call) error {
 	default:
 		err = alterQuotasOrCredentials(ctx, client, entities, set, remove)
 	}
-	switch last := entities[len(entities)-1]; {
+	last := entities[len(entities)-1]
+	if last.isDefault {
+		last = entities[0]
+	}
+	switch {
 	case err != nil:
 	case last.isDefault:
 		c.printf("Completed updating default config for %ss in the cluster.\n", last.kind)

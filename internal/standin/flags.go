@@ -30,8 +30,7 @@ func (t *Tool) allFlags() []flag {
 	return append(slices.Clone(t.flags), flag{"help h", "", "print this"}, flag{"version", "", "print the version of Kafka that this tool follows"})
 }
 
-// parse follows the rules of Kafka's tools: one dash or two, a value after
-// a space or an equals sign, and any unambiguous beginning of a name.
+// parse follows the rules of Kafka's tools: one dash or two, and a value after a space or an equals sign.
 func (t *Tool) parse(args []string) (parsed arguments, _ error) {
 	for i := 0; i < len(args); i++ {
 		if !strings.HasPrefix(args[i], "-") {
@@ -59,23 +58,13 @@ func (t *Tool) parse(args []string) (parsed arguments, _ error) {
 }
 
 func (t *Tool) findFlag(given string) (flag, error) {
-	var begun []flag
 	for _, f := range t.allFlags() {
-		names := strings.Fields(f.names)
-		if slices.Contains(names, given) {
+		if slices.Contains(strings.Fields(f.names), given) {
 			return f, nil
 		}
-		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, given) }) {
-			begun = append(begun, f)
-		}
 	}
-	switch {
-	case len(begun) == 1:
-		return begun[0], nil
-	case len(begun) > 1:
-		return flag{}, misusef("--%s is ambiguous: it may be --%s or --%s", given, begun[0].name(), begun[1].name())
-	case given == "z" || strings.HasPrefix(given, "zookeeper"):
-		return flag{}, misusef("Tidemark's %s has no option --%s, as there is no ZooKeeper; name a broker with --%s", t.name, given, t.flags[0].name())
+	if given == "z" || strings.HasPrefix(given, "zookeeper") {
+		return flag{}, misusef("Tidemark's %s has no option --%s, as there is no ZooKeeper; name a broker with --bootstrap-server", t.name, given)
 	}
 	return flag{}, misusef("Tidemark's %s has no option --%s", t.name, given)
 }

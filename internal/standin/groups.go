@@ -225,7 +225,7 @@ func deleteOffsets(ctx context.Context, c *call, client *admin.Client) error {
 	default:
 		c.printf("Request succeeded for deleting offsets from group %s.\n", c.value("group"))
 	}
-	outcomes := table{columns: []column{{"TOPIC", 15}, {"PARTITION", 10}, {"STATUS", 0}}}
+	outcomes := table{columns: []column{{"TOPIC", 15}, {"PARTITION", 10}, {"STATUS", -15}}}
 	for _, p := range partitions {
 		status := "Successful"
 		if err := cmp.Or(err, failures[p]); err != nil {

@@ -85,6 +85,8 @@ func membersTable(group admin.Group, verbose bool) *table {
 	t.columns = append(t.columns, column{"HOST", 15}, column{"CLIENT-ID", 15}, column{"#PARTITIONS", 15})
 	if verbose {
 		t.columns = append(t.columns, column{"CURRENT-EPOCH", 15}, column{"CURRENT-ASSIGNMENT", 20}, column{"TARGET-EPOCH", 15}, column{"TARGET-ASSIGNMENT", 20})
+	} else {
+		t.columns = append(t.columns, column{}) // Kafka's lines end in a space
 	}
 	for _, m := range group.Members {
 		row := memberRow(group, &m)

@@ -31,7 +31,8 @@ func printable(text string) string {
 	}, text)
 }
 
-// column is a heading and the least width that Kafka's tool gives it. With width 0 it is not padded.
+// column is a heading and the least width that Kafka's tool gives it. It widens for its cells,
+// unless the width is 0 or negative, which stands for its absolute value.
 type column struct {
 	heading string
 	width   int
@@ -49,7 +50,7 @@ func (t *table) add(row map[string]string) { t.rows = append(t.rows, row) }
 func (t *table) String() string {
 	widths, headings := make([]int, len(t.columns)), map[string]string{}
 	for i, col := range t.columns {
-		widths[i], headings[col.heading] = col.width, col.heading
+		widths[i], headings[col.heading] = max(col.width, -col.width), col.heading
 		for _, row := range t.rows {
 			if col.width > 0 {
 				widths[i] = max(widths[i], utf8.RuneCountInString(row[col.heading]))

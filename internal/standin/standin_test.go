@@ -27,7 +27,7 @@ func TestMistakesAreNamedBeforeConnecting(t *testing.T) {
 	for line, want := range map[string]string{
 		"kafka-topics --list --frobnicate":                                            "has no option --frobnicate",
 		"/opt/kafka/bin/kafka-topics.sh --zookeeper zk:2181 --list":                   "name a broker with --bootstrap-server",
-		"kafka-topics --de":                                                           "ambiguous",
+		"kafka-topics --de":                                                           "has no option --de",
 		"kafka-topics --bootstrap-server x --create --topic":                          "requires an argument",
 		"kafka-topics --bootstrap-server x --alter --topic a --config a=b":            "--config can't be used with option --alter",
 		"kafka-console-consumer --bootstrap-server x --topic a --formatter F":         "has no formatter F",

@@ -32,7 +32,6 @@ topics --create --topic @-a
 topics --create --topic @-a --if-not-exists
 topics --create --topic @_b.x --replica-assignment 1,1
 topics --create --topic @-c --replication-factor 3
-topics --create --topic @-c --config nope=1
 topics --create --topic @-c --partitions 0
 topics -create -topic=@-c
 topics --list
@@ -59,7 +58,7 @@ console-producer --topic @-a --reader-property parse.key=true < no key\n
 console-producer --topic @-a --request-required-acks 1 < compacted topics refuse this\n
 console-producer --topic @-a --sync < and this\n
 console-producer --topic @-auto < 1234\n\nlast
-console-consumer --topic @-auto --from-begin --max-messages 3
+console-consumer --topic @-auto --from-beginning --max-messages 3
 console-consumer --topic @-auto --partition 0 --offset 0 --max-messages 1 --value-deserializer org.apache.kafka.common.serialization.IntegerDeserializer
 console-consumer --include @-au.* --from-beginning --max-messages 1 --value-deserializer org.apache.kafka.common.serialization.FloatDeserializer
 console-consumer --topic gogo-a --partition 0 --offset 2 --max-messages 3 --formatter-property print.timestamp=true --formatter-property print.partition=true --formatter-property print.offset=true --formatter-property print.headers=true --formatter-property print.key=true

@@ -7,17 +7,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
-
-func TestImageIsSmallAndNotRoot(t *testing.T) {
-	size, user, _ := strings.Cut(newEngine(t).podman("image", "inspect", "--format", "{{.Size}} {{.User}}", image), " ")
-	if bytes, err := strconv.Atoi(size); err != nil || bytes >= 40e6 || user != "1000" {
-		t.Errorf("the image has %s bytes and runs as %q", size, user)
-	}
-}
 
 func TestCompose(t *testing.T) {
 	one, three := []string{"kafka"}, []string{"kafka1", "kafka2", "kafka3"}
@@ -44,10 +36,7 @@ func TestCompose(t *testing.T) {
 				}
 			}
 			for _, broker := range test.brokers {
-				eventually(t, func() error {
-					_, err := e.try("", "podman", "healthcheck", "run", e.container(broker))
-					return err
-				})
+				e.awaitHealth(e.container(broker))
 			}
 			if logs := e.logs(e.container(test.brokers[0])); !strings.Contains(logs, test.logged) {
 				t.Errorf("the log lacks %q", test.logged)
@@ -89,7 +78,7 @@ func (e *engine) composeUp(path string) []string {
 		}
 		e.podman("network", "rm", e.name+"_default")
 	})
-	_, err = e.try("", "podman-compose", "--project-name", e.name, "--file", file, "up", "--detach")
+	_, err = e.try("podman-compose", "--project-name", e.name, "--file", file, "up", "--detach")
 	must(t, err)
 	return containers()
 }

@@ -44,12 +44,12 @@ func newEngine(t *testing.T) *engine {
 }
 
 // try outlasts the test's context, as cleaning up needs it too.
-func (e *engine) try(input, program string, arguments ...string) (string, error) {
+func (e *engine) try(program string, arguments ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(e.t.Context()), patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, arguments...)
 	var complaints strings.Builder
-	command.Env, command.Stdin, command.Stderr, command.WaitDelay = e.env, strings.NewReader(input), &complaints, time.Second
+	command.Env, command.Stderr, command.WaitDelay = e.env, &complaints, time.Second
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w\n%s%s", command, err, output, &complaints)
@@ -59,13 +59,13 @@ func (e *engine) try(input, program string, arguments ...string) (string, error)
 
 func (e *engine) podman(arguments ...string) string {
 	e.t.Helper()
-	output, err := e.try("", "podman", arguments...)
+	output, err := e.try("podman", arguments...)
 	must(e.t, err)
 	return output
 }
 
 func (e *engine) logs(container string) string {
-	output, err := e.try("", "sh", "-c", `podman logs "$0" 2>&1`, container)
+	output, err := e.try("sh", "-c", `podman logs "$0" 2>&1`, container)
 	if err != nil {
 		return err.Error()
 	}
@@ -77,7 +77,7 @@ func (e *engine) remove(container string) {
 	if e.t.Failed() {
 		e.t.Logf("the log of %s:\n%s", container, e.logs(container))
 	}
-	if _, err := e.try("", "podman", "rm", "--force", "--ignore", "--volumes", "--time", "0", container); err != nil {
+	if _, err := e.try("podman", "rm", "--force", "--ignore", "--volumes", "--time", "0", container); err != nil {
 		e.t.Error(err)
 	}
 }
