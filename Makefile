@@ -19,7 +19,7 @@ PROCESS_TEST := go -C test test -count=1
 SIM_TEST := $(PROCESS_TEST) -tags synctests
 
 .PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
-.PHONY: compat compat-short soak conformance-kafka bench clients kafka help
+.PHONY: image image-test compat compat-short soak conformance-kafka bench clients kafka help
 
 build: ## Build bin/tidemark
 	go build -o bin/tidemark ./cmd/tidemark
@@ -57,6 +57,13 @@ compat: clients kafka ## Run every client and Kafka's tools against the broker, 
 compat-short: clients kafka ## Have each client produce, consume, commit and resume
 	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTool|TestInstalled' ./compat $(ARGS)
 
+image: ## Build the container image "tidemark" with podman
+	test/image/build
+
+image-test: image ## Run compose files of each dialect, and Testcontainers' launch sequences, on that image
+	@test/require podman-compose
+	$(PROCESS_TEST) -tags clients -timeout 20m ./image $(ARGS)
+
 soak: ## Keep three nodes under full load for SOAK_TIME, with no election and no ISR change
 	$(PROCESS_TEST) -timeout 0 -v -run TestSoak ./compat -soak $(SOAK_TIME) $(ARGS)
 
@@ -82,7 +89,7 @@ lint-python: $(RUFF)
 
 lint-shell:
 	@test/require shellcheck
-	shellcheck $$(grep -rIlE '^#!.*\b(ba)?sh$$' .ci test)
+	shellcheck $$(grep -rIlE '^#!.*\b(ba)?sh$$' .ci configs test)
 
 lint-javascript: $(BIOME)
 	"$(BIOME)" check --error-on-warnings test/compat/clients/*.js
