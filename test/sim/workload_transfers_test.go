@@ -102,7 +102,7 @@ func (t *teller) work(ctx context.Context) {
 			t.crew.add(zombie)
 			zombie = nil
 		}
-		for err == nil && pause(ctx, between(t.rng, 0, 700*time.Millisecond)) {
+		for err == nil && pause(ctx, between(t.rng, 0, time.Second)) {
 			order, err = t.attempt(ctx, instance, order)
 		}
 		if left, abandoned := errors.AsType[*abandonment](err); abandoned {
@@ -187,7 +187,7 @@ func (t *teller) attempt(ctx context.Context, instance *transactor, order int64)
 		return order, &abandonment{label, order}
 	}
 	// Faults then find transactions that are open, and ready to end.
-	pause(ctx, between(t.rng, 0, 300*time.Millisecond))
+	pause(ctx, between(t.rng, 0, 500*time.Millisecond))
 	if commit {
 		t.note(label, inDoubt, order)
 	}
