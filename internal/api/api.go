@@ -23,6 +23,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
 	"github.com/tidemark-broker/tidemark/internal/fetch"
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/membership"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
@@ -47,6 +48,8 @@ type Options struct {
 	// HostFor, if set, may give a host that a client is to use for all of so
 	// many brokers. With "" the client gets those that they registered.
 	HostFor func(client *server.Client, brokers int) string
+	// CompactNow is the cleaner's.
+	CompactNow func(ctx context.Context, topic string) ([]insight.Compaction, error)
 	// Authorizer is nil where everybody may do everything, and Audit where nothing is recorded.
 	Authorizer *acl.Authorizer
 	Audit      *audit.Log

@@ -18,6 +18,8 @@ func nameOf(key kmsg.Key) string {
 		return "DescribeReplicas"
 	case insight.DescribeActivityKey:
 		return "DescribeActivity"
+	case insight.CompactTopicKey:
+		return "CompactTopic"
 	case quorum.HelloKey:
 		return "QuorumHello"
 	case quorum.RaftKey:

@@ -1,8 +1,11 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"slices"
+
+	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/insight"
@@ -18,8 +21,12 @@ func answerQuestion[Q insight.Question[A], A any](handle func(*API, call, Q) A) 
 		if err := request.ReadFrom(raw.Body); err != nil {
 			return nil, fmt.Errorf("malformed %s request: %w", nameOf(c.route.key), err)
 		}
-		out.Encode(&insight.Response[Q, A]{Answer: handle(a, c, request.Question)})
-		return nil, nil
+		// The connection's reader stays free to notice that the client has given up.
+		return func(ctx context.Context, out *wire.Response) error {
+			c.ctx = ctx
+			out.Encode(&insight.Response[Q, A]{Answer: handle(a, c, request.Question)})
+			return nil
+		}, nil
 	}
 }
 
@@ -49,4 +56,15 @@ func (a *API) describeActivity(c call, question insight.DescribeActivity) insigh
 		ErrorCode: kafka.WireCode(err),
 		Groups:    slices.DeleteFunc(groups, func(g insight.Activity) bool { return !x.May(acl.Describe, acl.Group(g.Group)) }),
 	}
+}
+
+func (a *API) compactTopic(c call, question insight.CompactTopic) (answer insight.Compactions) {
+	x := a.accessOf(c)
+	err := x.require(acl.Alter, acl.Topic(question.Topic))
+	if err == nil {
+		answer.Partitions, err = a.CompactNow(c.ctx, question.Topic)
+	}
+	answer.ErrorCode, answer.ErrorMessage = kafka.WireCode(err), kafka.WireMessage(err)
+	x.recordChange(answer.ErrorCode, "topic compacted", zap.String("topic", clipped(question.Topic)))
+	return answer
 }

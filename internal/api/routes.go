@@ -111,8 +111,9 @@ func routes() []route {
 		{kmsg.ConsumerGroupDescribe, 0, 1, clients, names, answer((*API).consumerGroupDescribe), screened(screenConsumerGroupDescribe)},
 		{kmsg.DeleteGroups, 0, 3, clients, names, answer((*API).deleteGroups), screened(screenDeleteGroups)},
 
-		{insight.DescribeReplicasKey, 0, 0, clients, lengthy, answerQuestion((*API).describeReplicas), inHandler},
-		{insight.DescribeActivityKey, 0, 0, clients, listing, answerQuestion((*API).describeActivity), inHandler},
+		{insight.DescribeReplicasKey, 0, 0, clients, polling, answerQuestion((*API).describeReplicas), inHandler},
+		{insight.DescribeActivityKey, 0, 0, clients, polling, answerQuestion((*API).describeActivity), inHandler},
+		{insight.CompactTopicKey, 0, 0, clients, small, answerQuestion((*API).compactTopic), inHandler},
 
 		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello, nodesOnly},
 		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft, nodesOnly},

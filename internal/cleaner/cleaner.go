@@ -71,14 +71,16 @@ type Options struct {
 type Cleaner struct {
 	options Options
 	stop    context.CancelFunc
+	stopped <-chan struct{}
 	running sync.WaitGroup
+	orders  chan<- *order
 }
 
 // Start starts a cleaner, which runs until Close.
 func Start(options Options) *Cleaner {
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Cleaner{options: options, stop: stop}
 	compactions := newScheduler(options)
+	c := &Cleaner{options: options, stop: stop, stopped: ctx.Done(), orders: compactions.incoming}
 	c.running.Go(func() { compactions.run(ctx) })
 	c.running.Go(func() { c.retain(ctx) })
 	return c

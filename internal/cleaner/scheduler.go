@@ -37,6 +37,8 @@ type scheduler struct {
 	cleaning map[*commitlog.Log]bool
 	failing  map[*commitlog.Log]failure
 	finished chan outcome
+	orders   []*order
+	incoming chan *order
 	// holdsMemory says that a large key map may not have gone back to the system yet.
 	holdsMemory bool
 }
@@ -44,6 +46,7 @@ type scheduler struct {
 type failure struct {
 	wait    time.Duration
 	retryAt time.Time
+	cause   error
 }
 
 type outcome struct {
@@ -55,7 +58,7 @@ type outcome struct {
 func newScheduler(options Options) *scheduler {
 	return &scheduler{
 		options: options, metrics: newMetrics(options.Metrics),
-		cleaning: map[*commitlog.Log]bool{}, failing: map[*commitlog.Log]failure{}, finished: make(chan outcome),
+		cleaning: map[*commitlog.Log]bool{}, failing: map[*commitlog.Log]failure{}, finished: make(chan outcome), incoming: make(chan *order),
 	}
 }
 
@@ -72,6 +75,8 @@ func (s *scheduler) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(min(backoff-time.Since(lastRound), longestSleep)):
+		case o := <-s.incoming:
+			s.orders, lastRound = append(s.orders, o), time.Time{}
 		case o := <-s.finished:
 			s.conclude(o)
 			if !isInterruption(o.err) { // a closed log may stay listed for a while
@@ -96,6 +101,7 @@ func (s *scheduler) round(ctx context.Context, settings config.Cleaner) {
 	s.metrics.failing.Set(float64(len(s.failing)))
 	s.metrics.rounds.Inc()
 
+	s.settleOrders(due, settings.Threads)
 	sortByUrgency(due)
 	for _, b := range due[:max(min(len(due), settings.Threads-len(s.cleaning)), 0)] {
 		s.cleaning[b.Log.Log] = true
@@ -127,7 +133,7 @@ func (s *scheduler) survey() (due []backlog) {
 		switch err := contain(func() error { b = backlogOf(l, now.UnixMilli()); return nil }); {
 		case err != nil:
 			s.fail(l, err)
-		case b.isDue():
+		case b.isDue() || s.isOrdered(b):
 			due = append(due, b)
 		default:
 			delete(s.failing, l.Log)
@@ -164,7 +170,7 @@ func (s *scheduler) conclude(o outcome) {
 
 func (s *scheduler) fail(l Log, err error) {
 	wait := min(max(2*s.failing[l.Log].wait, firstRetry), longestRetry)
-	s.failing[l.Log] = failure{wait: wait, retryAt: time.Now().Add(wait)}
+	s.failing[l.Log] = failure{wait: wait, retryAt: time.Now().Add(wait), cause: err}
 	s.metrics.failures.Inc()
 	s.options.Log.Error("cannot compact a partition", zap.Stringer("partition", l.Name), zap.Duration("retry_in", wait), zap.Error(err))
 }

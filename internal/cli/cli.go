@@ -7,13 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
 // Run executes a command line and gives the exit status.
-func Run(args []string, stdout, stderr io.Writer) int {
+func Run(args []string, stdout, stderr io.Writer) int { return run(args, os.Stdin, stdout, stderr) }
+
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "tidemark",
 		Short:         "Tidemark is a Kafka-compatible broker in one binary",
@@ -22,7 +25,9 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(serveCommand(), devCommand(), faultCommand(), quorumCommand(), logCommand(), imageCommand())
+	root.AddCommand(clientCommands()...)
 	root.SetArgs(args)
+	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	err := root.Execute()
@@ -34,6 +39,11 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		return 1
 	}
 	return 0
+}
+
+// clientCommands talk to a cluster as any client does.
+func clientCommands() []*cobra.Command {
+	return []*cobra.Command{topicCommand(), produceCommand(), consumeCommand(), groupCommand(), clusterCommand(), aclCommand(), userCommand()}
 }
 
 // exitStatus ends a command that has nothing more to say.

@@ -93,11 +93,13 @@ func verifyCommand() *cobra.Command {
 		Args: onePath,
 		RunE: func(command *cobra.Command, args []string) error {
 			out := newLogPrinter(command.OutOrStdout(), asJSON)
-			totals, err := inspect.Verify(vfs.OS{}, args[0], func(fault inspect.Fault) error {
+			bar := newProgressBar(command.ErrOrStderr(), "Verifying")
+			totals, err := inspect.Verify(watchReads(vfs.OS{}, args[0], bar), args[0], func(fault inspect.Fault) error {
+				bar.clear()
 				// Faults are few, and the next may be minutes away.
 				return errors.Join(out.fault(fault), out.Flush())
 			})
-			if err == nil {
+			if bar.clear(); err == nil {
 				err = out.totals(totals)
 			}
 			return conclude(out, totals, strict, err)

@@ -26,8 +26,3 @@ func Main() int {
 		},
 	})
 }
-
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}

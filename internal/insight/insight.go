@@ -7,6 +7,7 @@ package insight
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -15,13 +16,17 @@ import (
 const (
 	DescribeReplicasKey = 10040
 	DescribeActivityKey = 10041
+	CompactTopicKey     = 10042
 )
 
 // Keys lists them all.
-func Keys() []int16 { return []int16{DescribeReplicasKey, DescribeActivityKey} }
+func Keys() []int16 { return []int16{DescribeReplicasKey, DescribeActivityKey, CompactTopicKey} }
 
 // Software is the name by which a client asks ApiVersions to list the keys. Others would only be puzzled by them.
 const Software = "tidemark-admin"
+
+// LongestCompaction is how long a client waits for CompactTopic.
+const LongestCompaction = 24 * time.Hour
 
 // Question is the body of a request that is answered by an A.
 type Question[A any] interface {
@@ -50,6 +55,14 @@ func (unversioned) IsFlexible() bool  { return true }
 
 // Key implements kmsg.Request.
 func (r *Request[Q, A]) Key() int16 { return r.Question.key(*new(A)) }
+
+// Timeout implements kmsg.TimeoutRequest, by which a client waits longer than it usually does.
+func (r *Request[Q, A]) Timeout() int32 {
+	if r.Key() == CompactTopicKey {
+		return int32(LongestCompaction.Milliseconds())
+	}
+	return 0
+}
 
 // AppendTo implements kmsg.Request.
 func (r *Request[Q, A]) AppendTo(dst []byte) []byte { return appendJSON(dst, r.Question) }

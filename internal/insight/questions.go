@@ -70,3 +70,24 @@ const (
 	OwesAssignment = "assignment"
 	OwesRevocation = "revocation"
 )
+
+// CompactTopic has a broker compact its replicas of a topic at once. It needs Alter on the topic.
+type CompactTopic struct {
+	Topic string `json:"topic"`
+}
+
+func (CompactTopic) key(Compactions) int16 { return CompactTopicKey }
+
+// Compactions answers CompactTopic, when the work is done.
+type Compactions struct {
+	ErrorCode    int16        `json:"errorCode,omitempty"`
+	ErrorMessage *string      `json:"errorMessage,omitempty"`
+	Partitions   []Compaction `json:"partitions"`
+}
+
+// Compaction gives a replica's size on either side of its compaction.
+type Compaction struct {
+	Partition   int32 `json:"partition"`
+	BytesBefore int64 `json:"bytesBefore"`
+	BytesAfter  int64 `json:"bytesAfter"`
+}

@@ -286,6 +286,7 @@ func (n *Node) startCleaner(p *parts) {
 		}
 	}
 	running := cleaner.Start(cleaner.Options{Logs: p.api.Partitions.Logs, Settings: settings, Codecs: p.codecs, Log: n.Log, Metrics: n.Metrics})
+	p.handler.CompactNow = running.CompactNow // no client is served yet
 	n.onStop(func() error { running.Close(); return nil })
 }
 

@@ -2,14 +2,10 @@ package standin
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"maps"
-	"os"
 	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
-	"github.com/tidemark-broker/tidemark/internal/config"
 )
 
 func connectionFlags(more ...flag) []flag {
@@ -23,11 +19,8 @@ func connectionFlags(more ...flag) []flag {
 func (c *call) properties(fileOption, pairOption string) (map[string]string, error) {
 	properties := map[string]string{}
 	if c.has(fileOption) {
-		file, err := readFile(c.value(fileOption))
-		if err != nil {
-			return nil, err
-		}
-		if properties, err = config.ParseProperties(file); err != nil {
+		var err error
+		if properties, err = admin.ReadProperties(c.value(fileOption)); err != nil {
 			return nil, err
 		}
 	}
@@ -47,19 +40,4 @@ func (c *call) connect(ctx context.Context, overrides map[string]string) (*admin
 		options.Seeds = strings.Split(c.value("bootstrap-server"), ",")
 	}
 	return admin.Connect(ctx, options)
-}
-
-// readFile is for the small files that options name. Its limit stops a wrong path from filling memory.
-func readFile(path string) ([]byte, error) {
-	const limit = 16 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if len(content) > limit {
-		return nil, fmt.Errorf("%s is over %d MiB; is it the right file?", path, limit>>20)
-	}
-	return content, err
 }

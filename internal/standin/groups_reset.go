@@ -143,7 +143,7 @@ func parseISODuration(text string) (time.Duration, error) {
 
 // readResetPlan takes lines of topic, partition and offset, with or without a group before them.
 func readResetPlan(path, group string) (map[admin.TopicPartition]int64, error) {
-	file, err := readFile(path)
+	file, err := admin.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

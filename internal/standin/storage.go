@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/admin"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/logdir"
@@ -64,7 +65,7 @@ func formatStorage(c *call) error {
 	if err := cmp.Or(c.require("config"), c.require("cluster-id")); err != nil {
 		return err
 	}
-	file, err := readFile(c.value("config"))
+	file, err := admin.ReadFile(c.value("config"))
 	if err != nil {
 		return err
 	}
