@@ -26,6 +26,9 @@ const (
 )
 
 func readStore(store config.Store) ([]byte, storeFormat, error) {
+	if !slices.Contains([]string{"", "JKS", "PKCS12", "PEM"}, store.Type) {
+		return nil, 0, fmt.Errorf("its type %.40q is none of JKS, PKCS12 and PEM", store.Type)
+	}
 	if store.Text != "" {
 		if store.Location != "" {
 			return nil, 0, errors.New("the store is given both as text and as a file; keep one")

@@ -28,6 +28,7 @@ func TestProtocolsAndCipherSuites(t *testing.T) {
 		"ssl.enabled.protocols=TLSv1":            "nothing usable",
 		"ssl.enabled.protocols=TLS1.3":           "is unknown",
 		"ssl.principal.mapping.rules=RULE:":      "ssl.principal.mapping.rules: rule 1",
+		"ssl.keystore.type=PKCS11":               "none of JKS",
 		"ssl.keystore.location=a":                "both as text and as a file",
 		"ssl.truststore.location=" + t.TempDir(): "not a regular file",
 	} {

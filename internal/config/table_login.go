@@ -6,15 +6,12 @@ import (
 )
 
 func tlsSettings() []*setting {
-	storeType := func(key string) *setting {
-		return text(key, "JKS").oneOf("JKS", "PKCS12", "PEM").anyCase().dynamic()
-	}
 	return perListener(slices.Concat(
 		honoured(
 			text("ssl.keystore.location", none).dynamic().
 				means("The file with this node's private key and certificate chain. A listener's own may change at run time."),
-			storeType("ssl.keystore.type").
-				means("The key store's format. JKS and PKCS12 are told apart by their content."),
+			text("ssl.keystore.type", "JKS").dynamic().
+				means("JKS, PKCS12 or PEM. A file's content has the last word."),
 			password("ssl.keystore.password").
 				means("The password of a JKS or PKCS12 key store."),
 			password("ssl.key.password").
@@ -25,8 +22,8 @@ func tlsSettings() []*setting {
 				means("The certificates that go with ssl.keystore.key, as PEM text."),
 			text("ssl.truststore.location", none).dynamic().
 				means("The file with the certificates that are trusted. By default the system's are."),
-			storeType("ssl.truststore.type").
-				means("The trust store's format."),
+			text("ssl.truststore.type", "JKS").dynamic().
+				means("The same for the trust store."),
 			password("ssl.truststore.password").
 				means("The password of a PKCS12 trust store. A JKS one needs none."),
 			password("ssl.truststore.certificates").
@@ -39,7 +36,7 @@ func tlsSettings() []*setting {
 				means("The versions of TLS. Those before 1.2 are never used."),
 			list("ssl.cipher.suites", "").
 				means("The cipher suites of TLS 1.2. Those of TLS 1.3 are on or off together."),
-			text("ssl.endpoint.identification.algorithm", "https").oneOf("https", "").anyCase().
+			text("ssl.endpoint.identification.algorithm", "https").
 				means("Unless empty, another node's certificate must name the host that was dialled."),
 			boolean("ssl.allow.dn.changes", "false").
 				means("Whether a key store that replaces another at run time may have another subject."),
