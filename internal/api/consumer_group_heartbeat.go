@@ -14,6 +14,10 @@ func (a *API) consumerGroupHeartbeat(c call, request *kmsg.ConsumerGroupHeartbea
 	var reply group.ConsumerReply
 	err := a.checkConsumerProtocol()
 	if err == nil {
+		// An older coordinator would take the group for an empty classic one.
+		err = checkBrokersSupport(a.image(), "the consumer protocol")
+	}
+	if err == nil {
 		rights := a.accessOf(c)
 		reply, err = a.Groups.ConsumerHeartbeat(c.ctx, &group.ConsumerHeartbeat{
 			Group:    request.Group,
@@ -23,9 +27,8 @@ func (a *API) consumerGroupHeartbeat(c call, request *kmsg.ConsumerGroupHeartbea
 			RebalanceTimeoutMs: request.RebalanceTimeoutMillis,
 			RackID:             request.RackID, Regex: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,
 			Topics: request.SubscribedTopicNames, Owned: ownedPartitions(request.Topics),
-			BringsID:    request.Version >= 1,
-			MayDescribe: func(topic string) bool { return rights.May(acl.Describe, acl.Topic(topic)) },
-		})
+			BringsID: request.Version >= 1,
+		}, func(topic string) bool { return rights.May(acl.Describe, acl.Topic(topic)) })
 	}
 	if err != nil {
 		a.logGroupRefusal(c, "refused a consumer's heartbeat", request.Group, err)

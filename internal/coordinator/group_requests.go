@@ -52,15 +52,22 @@ func (c *Groups) Heartbeat(ctx context.Context, groupID string, who group.Identi
 	return err
 }
 
-// ConsumerHeartbeat serves a member of a consumer group.
-func (c *Groups) ConsumerHeartbeat(ctx context.Context, request *group.ConsumerHeartbeat) (reply group.ConsumerReply, err error) {
+// ConsumerHeartbeat serves a member of a consumer group. Its regular expression
+// matches only the topics that mayDescribe allows.
+func (c *Groups) ConsumerHeartbeat(
+	ctx context.Context, request *group.ConsumerHeartbeat, mayDescribe func(topic string) bool,
+) (reply group.ConsumerReply, err error) {
 	if err := request.Check(c.settings); err != nil {
 		return reply, err
 	}
-	err = c.do(ctx, request.Group, func(state *group.State, now time.Time) (err error) {
+	beat := func(state *group.State, now time.Time) (err error) {
 		reply, err = state.ConsumerHeartbeat(now, request)
 		return err
-	})
+	}
+	if err = c.do(ctx, request.Group, beat); errors.Is(err, group.ErrMatchFirst) {
+		request.Match(&c.topics, mayDescribe)
+		err = c.do(ctx, request.Group, beat)
+	}
 	return reply, err
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 
@@ -15,6 +16,8 @@ type reader struct {
 	h       *harness
 	request ConsumerHeartbeat
 	owned   []assignor.Partition
+	// forbidden is a topic that it may not describe.
+	forbidden string
 }
 
 func (h *harness) newReader(id string, topics ...string) *reader {
@@ -31,6 +34,11 @@ func (r *reader) send(epoch int32) (ConsumerReply, error) {
 	if err := request.Check(r.h.settings); err != nil {
 		return ConsumerReply{}, err
 	}
+	reply, err := r.h.ConsumerHeartbeat(r.h.now, &request)
+	if !errors.Is(err, ErrMatchFirst) {
+		return reply, err
+	}
+	request.Match(r.h.catalog, func(topic string) bool { return topic != r.forbidden })
 	return r.h.ConsumerHeartbeat(r.h.now, &request)
 }
 

@@ -33,9 +33,8 @@ type ConsumerHeartbeat struct {
 
 	// BringsID is set for clients that make up their own member ids.
 	BringsID bool
-	// MayDescribe limits the topics that the member's regular expression can match.
-	// Nil allows all. It is called while the State is in use, so it must not wait.
-	MayDescribe func(topic string) bool
+
+	matching matching
 }
 
 // ConsumerReply answers a ConsumerHeartbeat.
@@ -121,7 +120,8 @@ func (h *ConsumerHeartbeat) subscription(m *consumer) (sub Subscription) {
 	return sub
 }
 
-// ConsumerHeartbeat lets a member join, stay or leave, and moves it towards its target.
+// ConsumerHeartbeat lets a member join, stay or leave, and moves it towards its
+// target. It gives ErrMatchFirst at most once for a request.
 func (s *State) ConsumerHeartbeat(now time.Time, h *ConsumerHeartbeat) (ConsumerReply, error) {
 	g := s.groups[h.Group]
 	if h.Epoch == joinEpoch {
@@ -213,7 +213,7 @@ func (s *State) joinAsConsumer(now time.Time, g *group, h *ConsumerHeartbeat) (C
 func (s *State) beat(now time.Time, g *group, m *consumer, h *ConsumerHeartbeat) (ConsumerReply, error) {
 	m, err := s.subscribe(now, g, m, h.MemberID, h.subscription(m))
 	if err == nil {
-		err = s.refreshMatches(now, g, m, h.MayDescribe)
+		err = s.refreshMatches(now, g, m, &h.matching)
 	}
 	if err == nil {
 		err = s.refreshTarget(now, g)

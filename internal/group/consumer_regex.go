@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -65,42 +66,63 @@ func regexSize(re *syntax.Regexp) int {
 	return size
 }
 
-// refreshMatches matches m's regular expression against the topics, if that is due.
-// All members with that expression share the result.
-func (s *State) refreshMatches(now time.Time, g *group, m *consumer, mayDescribe func(topic string) bool) error {
-	if m.Regex == "" {
-		return nil
+// ErrMatchFirst asks the caller of State.ConsumerHeartbeat to call the request's
+// Match, and then to try once more. Matching can take long, and needs no State.
+var ErrMatchFirst = errors.New("the member's regular expression must be matched first")
+
+// matching is a heartbeat's part in matching a regular expression.
+type matching struct {
+	regex      string
+	done       bool
+	topics     []string
+	topicsSeen seenVersion
+}
+
+// Match finds the topics that ErrMatchFirst asked for, among those that
+// mayDescribe allows. All members with that expression share the result.
+func (h *ConsumerHeartbeat) Match(topics Topics, mayDescribe func(topic string) bool) {
+	m := &h.matching
+	m.done, m.topicsSeen = true, seenVersion{true, topics.Version()}
+	matches, err := compileRegex(m.regex)
+	if err != nil {
+		// Only one that Kafka stored can be refused here. It matches nothing.
+		return
 	}
-	c, seen := g.consumer, s.topicsVersion()
-	before := c.regexes[m.Regex]
-	if before != nil {
-		age := now.Sub(before.checkedAt)
-		if age < minMatchInterval || before.topicsSeen == seen && age < s.settings.Consumer.RegexRefreshInterval {
-			return nil
+	for topic := range topics.Topics() {
+		if matches(topic.Name) && mayDescribe(topic.Name) {
+			m.topics = append(m.topics, topic.Name)
 		}
 	}
-	found := &Matches{Topics: s.matchingTopics(m.Regex, mayDescribe), Version: int64(seen.version), TimeMs: now.UnixMilli()}
-	if before == nil || !slices.Equal(before.Topics, found.Topics) {
+	m.topics = sortedSet(m.topics)
+}
+
+// refreshMatches asks for m's regular expression to be matched if that is due, and stores the result.
+func (s *State) refreshMatches(now time.Time, g *group, m *consumer, work *matching) error {
+	regexes := g.consumer.regexes
+	before := regexes[m.Regex]
+	switch {
+	case m.Regex == "", work.done && work.regex != m.Regex:
+		return nil
+	case !work.done && before != nil:
+		age := now.Sub(before.checkedAt)
+		if age < minMatchInterval || before.topicsSeen == s.topicsVersion() && age < s.settings.Consumer.RegexRefreshInterval {
+			return nil
+		}
+		// This keeps the other members from doing the same work meanwhile.
+		before.checkedAt, before.topicsSeen = now, seenVersion{}
+		fallthrough
+	case !work.done:
+		work.regex = m.Regex
+		return ErrMatchFirst
+	}
+	if before == nil || !slices.Equal(before.Topics, work.topics) {
+		found := &Matches{Topics: work.topics, Version: int64(work.topicsSeen.version), TimeMs: now.UnixMilli()}
 		if err := s.storeMatches(now, g, m.Regex, found); err != nil {
 			return err
 		}
 	}
-	c.regexes[m.Regex].topicsSeen, c.regexes[m.Regex].checkedAt = seen, now
+	regexes[m.Regex].topicsSeen, regexes[m.Regex].checkedAt = work.topicsSeen, now
 	return nil
-}
-
-func (s *State) matchingTopics(pattern string, mayDescribe func(topic string) bool) (names []string) {
-	matches, err := compileRegex(pattern)
-	if err != nil {
-		// Only one that Kafka stored can be refused here. It matches nothing.
-		return nil
-	}
-	for topic := range s.topics.Topics() {
-		if matches(topic.Name) && (mayDescribe == nil || mayDescribe(topic.Name)) {
-			names = append(names, topic.Name)
-		}
-	}
-	return sortedSet(names)
 }
 
 func (s *State) storeMatches(now time.Time, g *group, regex string, found *Matches) error {

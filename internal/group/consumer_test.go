@@ -75,14 +75,14 @@ func TestARegularExpressionMatchesWholeNamesThatTheMemberMayDescribe(t *testing.
 		h.createTopic(name, 1)
 	}
 	a := h.newReader("a")
-	a.request.Regex, a.request.MayDescribe = new(`s.*|or|\Qorder`), func(topic string) bool { return topic != "secret" }
+	a.request.Regex, a.forbidden = new(`s.*|or|\Qorder`), "secret"
 	a.beat().wantOwned("or-0", "order-0")
 
 	h.createTopic("sales", 1)
 	h.pass(minMatchInterval)
 	a.beat().wantOwned("or-0", "order-0", "sales-0")
 
-	a.request.MayDescribe = nil
+	a.forbidden = ""
 	for range h.settings.Consumer.RegexRefreshInterval / time.Second {
 		a.beat().wantOwned("or-0", "order-0", "sales-0")
 		h.pass(time.Second)

@@ -35,6 +35,7 @@ func (k *predecessor) fill() {
 	k.commit("manual", 7)
 	k.consumeInGroup("classic")
 	k.consumeInGroup("kip848", kgo.ServerSideBalancer())
+	k.beginRebalance()
 	k.transact()
 }
 

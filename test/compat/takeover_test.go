@@ -106,6 +106,7 @@ type predecessor struct {
 func startPredecessor(t *testing.T, version string, overrides map[string]string) *predecessor {
 	settings := map[string]string{
 		"offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "1", "auto.create.topics.enable": "false",
+		"group.consumer.session.timeout.ms": "600000", "group.consumer.max.session.timeout.ms": "600000",
 		"log.initial.task.delay.ms": "0", "log.cleaner.backoff.ms": "100", "log.flush.start.offset.checkpoint.interval.ms": "100",
 	}
 	maps.Copy(settings, overrides)
@@ -148,7 +149,7 @@ func (k *predecessor) metadataLog() map[string]string {
 func (k *predecessor) takeOver(before observed) {
 	metadataLog, printed := k.metadataLog(), len(k.Output())
 	k.Kind = cluster.Tidemark
-	for _, end := range []func(){k.kill, k.stop, k.stop} {
+	for round, end := range []func(){k.kill, k.stop, k.stop} {
 		k.start()
 		k.expectSame(before)
 		k.expectRetryToBeRecognised()
@@ -163,6 +164,9 @@ func (k *predecessor) takeOver(before observed) {
 		}
 		k.produceInSequence(k.sequence)
 		k.sequence++
+		if round == 1 {
+			k.finishRebalance()
+		}
 		k.commit("manual", int64(k.sequence))
 		before = k.observe()
 		end()
@@ -207,6 +211,7 @@ func (k *predecessor) observe() observed {
 		}
 	}
 	seen.facts["settings of the broker"] = k.dynamicSettings(admin.DescribeBrokerConfigs(ctx, k.ID))
+	seen.facts["a consumer group"] = k.describeRebalance()
 	for _, group := range []string{"manual", "classic", "kip848", "transactional"} {
 		offsets := k.committed(group, "codecs")
 		if seen.facts["offsets of "+group] = offsets; len(offsets) == 0 {

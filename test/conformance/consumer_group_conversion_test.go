@@ -3,6 +3,8 @@ package conformance
 import (
 	"fmt"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestConsumerGroupAndClassicTakeOverAnEmptyGroup(t *testing.T) {
@@ -114,6 +116,8 @@ func TestConsumerGroupOnABrokerOfItsOwn(t *testing.T) {
 		"group.consumer.min.session.timeout.ms":    "500",
 		"group.consumer.min.heartbeat.interval.ms": "100",
 		"group.consumer.heartbeat.interval.ms":     "100",
+		"authorizer.class.name":                    "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"allow.everyone.if.no.acl.found":           "true",
 	})
 	c := connectTo(t, node.Addr)
 	orders, g := c.createTopic(2), c.newGroup()
@@ -124,6 +128,7 @@ func TestConsumerGroupOnABrokerOfItsOwn(t *testing.T) {
 	classic := c.newGroup()
 	classic.newMember().leadAlone(orders, nil, 0, 1)
 	wantCode(t, "a conversion against the policy", classic.newConsumer(orders).beatAt(0).ErrorCode, groupIDNotFound)
+	wantRegexToSkipForbiddenTopics(c.newGroup())
 
 	if err := node.Kill(); err != nil {
 		t.Fatal(err)
@@ -157,4 +162,21 @@ func TestConsumerGroupOnABrokerOfItsOwn(t *testing.T) {
 	})
 	// The others have been silent for longer, under the broker's timeout.
 	wantEqual(t, "members of the first group", len(g.describeConsumers().Members), 2)
+}
+
+func wantRegexToSkipForbiddenTopics(g testGroup) {
+	open, secret := g.createNamedTopic("news-open", 1), g.createNamedTopic("news-secret", 2)
+	wantCode(g.t, "create an ACL", only(g.t, call(g.client, 3, &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: secret.name, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: "User:ANONYMOUS", Host: "*", Operation: kmsg.ACLOperationAll, PermissionType: kmsg.ACLPermissionTypeDeny,
+	}}}).Results).ErrorCode, none)
+	eventually(g.t, "the ACL to count", func() error {
+		if code(g.describeTopic(secret.name).ErrorCode) == none {
+			return fmt.Errorf("%s can be described", secret.name)
+		}
+		return nil
+	})
+	m := g.newConsumer()
+	m.regex = new("news-.*")
+	m.beatUntil(1).wantOwned(shareOf(open, 0))
 }

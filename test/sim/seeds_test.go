@@ -36,7 +36,7 @@ type workload interface {
 
 // workloads start and finish in this order.
 func workloads() []workload {
-	return []workload{&producers{}, &consumers{}, &groups{}, &compaction{}, &retention{}, &transfers{}, &admin{}}
+	return []workload{&producers{}, &consumers{}, &groups{}, &compaction{}, &retention{}, &transfers{}, &admin{}, &ownership{}}
 }
 
 // run is what the workloads and the faults of one seed share.

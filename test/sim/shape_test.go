@@ -127,6 +127,10 @@ func (s shape) properties(id int32) []byte {
 		"transaction.state.log.replication.factor": s.replicas,
 		"transaction.state.log.min.isr":            s.minISR,
 		"group.initial.rebalance.delay.ms":         0,
+		"group.min.session.timeout.ms":             memberTimeout.Milliseconds(),
+		"group.consumer.session.timeout.ms":        memberTimeout.Milliseconds(),
+		"group.consumer.heartbeat.interval.ms":     moment.Milliseconds(),
+		"group.consumer.assignment.interval.ms":    moment.Milliseconds(),
 		"log.cleaner.backoff.ms":                   cleanupInterval.Milliseconds(),
 		"log.retention.check.interval.ms":          cleanupInterval.Milliseconds(),
 	}
