@@ -172,7 +172,7 @@ func (m *owner) hangUp() {
 // askCoordinator makes one attempt. A deposed coordinator that has not heard the news
 // renews sessions that its successor is timing out, in Kafka too, so its answers are dropped.
 func askCoordinator[Response kmsg.Response](m *owner, wait time.Duration, request kmsg.Request, code func(Response) int16) (none Response, err error) {
-	home := kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: kafka.CoordinatorPartition(mixedGroup, internalPartitions)}
+	home := kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: kafka.CoordinatorPartition(mixedGroup, offsetsPartitions)}
 	if m.conn == nil {
 		if m.broker = m.state(home).leader; m.broker == kafka.NoNode {
 			return none, errNoCoordinator
