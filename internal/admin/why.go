@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -153,7 +154,7 @@ func (q *inquiry) examineMembers(ctx context.Context) {
 		if h.DeadlineMs > 0 {
 			remedy += fmt.Sprintf(", or wait %v for the group to drop it", max(time.Until(time.UnixMilli(h.DeadlineMs)), 0).Round(time.Second))
 		}
-		q.add(RebalanceHeldUp, fmt.Sprintf("A rebalance waits for member %q (client %q at %s), which %s.", h.MemberID, h.ClientID, h.Host, owed), remedy+".")
+		q.add(RebalanceHeldUp, fmt.Sprintf("A rebalance waits for member %q (client %q at %s), which %s.", h.MemberID, h.ClientID, strings.TrimPrefix(h.Host, "/"), owed), remedy+".")
 	}
 }
 

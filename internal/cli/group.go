@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
 )
@@ -72,7 +73,7 @@ func showLag(s *session, args []string) error {
 	}
 	group, err := s.cluster.Group(s.ctx, args[0])
 	if err != nil {
-		return err
+		return aboutGroup(args[0], err)
 	}
 	lags, err := s.cluster.Lag(s.ctx, group)
 	if err != nil {
@@ -93,11 +94,19 @@ func showLag(s *session, args []string) error {
 	})
 }
 
+// aboutGroup rewords the broker's refusal, which is of one protocol alone.
+func aboutGroup(name string, err error) error {
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("the group %q was not found", name)
+	}
+	return err
+}
+
 func explainGroup(s *session, args []string) error {
 	verdict, err := s.cluster.Why(s.ctx, args[0])
 	switch {
 	case err != nil:
-		return err
+		return aboutGroup(args[0], err)
 	case s.asJSON:
 		return writeJSON(s.out, verdict)
 	}

@@ -78,7 +78,7 @@ func TestWhyNamesTheMemberThatHoldsUpARebalance(t *testing.T) {
 	stuck := o.client(kgo.ClientID("stuck\x1b"))
 	joined := o.join(stuck, "billing", "")
 	o.do("group why billing", `client "stuck\x1b"`, "has not sent the assignment")
-	_, err := (&kmsg.SyncGroupRequest{Group: "billing", MemberID: joined.MemberID, Generation: joined.Generation}).RequestWith(t.Context(), stuck)
+	_, err := (&kmsg.SyncGroupRequest{Group: "billing", MemberID: joined.MemberID, Generation: joined.Generation, ProtocolType: joined.ProtocolType, Protocol: joined.Protocol}).RequestWith(t.Context(), stuck)
 	must(t, err)
 	o.do("group why billing", "has read all that there is")
 
