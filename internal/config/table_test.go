@@ -34,6 +34,8 @@ func otherValue(s *setting) string {
 		"max.connections.per.ip.overrides": "a:1",
 		"inter.broker.listener.name":       "B",
 
+		"ssl.endpoint.identification.algorithm": " ",
+
 		"group.consumer.assignors":              "range",
 		"group.coordinator.rebalance.protocols": "classic",
 	}
