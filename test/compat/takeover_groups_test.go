@@ -68,7 +68,9 @@ func (k *predecessor) describeRebalance() (described kmsg.ConsumerGroupDescribeR
 		described = response.Groups[0]
 		return kerr.ErrorForCode(described.ErrorCode)
 	})
-	slices.SortFunc(described.Members, func(a, b kmsg.ConsumerGroupDescribeResponseGroupMember) int { return strings.Compare(a.MemberID, b.MemberID) })
+	slices.SortFunc(described.Members, func(a, b kmsg.ConsumerGroupDescribeResponseGroupMember) int {
+		return strings.Compare(a.MemberID, b.MemberID)
+	})
 	return described
 }
 
