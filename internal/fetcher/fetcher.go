@@ -173,6 +173,11 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 		Start: answer.LogStartOffset, HighWatermark: answer.HighWatermark, LastStable: answer.LastStableOffset,
 		CleanedByAll: wire.Cleaned(&answer.UnknownTags),
 	}
+	if r.MissedCleaning(marks) {
+		f.session.moved(r)
+		f.Log.Info("copying a partition afresh, as it was compacted without this replica", zap.Stringer("partition", r.Name()))
+		return r.RestartAt(marks.Start)
+	}
 	if err := r.Extend(answer.RecordBatches, marks); err != nil {
 		return err
 	}

@@ -50,9 +50,23 @@ func (c Copy) Epochs() iter.Seq2[int32, int64] { return c.log.Epochs() }
 // Marks are the offsets that a leader sends with its batches.
 type Marks struct{ Start, HighWatermark, LastStable, CleanedByAll int64 }
 
+// MissedCleaning reports whether every replica has compacted past this log's end
+// since it last copied. That happens only while this is no replica, as when it
+// is unassigned and assigned again during an outage. The tombstones and markers
+// for its records may then be gone, so it must start again from nothing.
+func (c Copy) MissedCleaning(leaders Marks) bool {
+	if leaders.CleanedByAll == 0 {
+		return false
+	}
+	c.appendMu.Lock()
+	defer c.appendMu.Unlock()
+	return leaders.CleanedByAll > max(c.heardCleanedByAll, c.log.End().Offset) && c.log.Size() > 0
+}
+
 // Extend stores what the leader sent after finding no divergence. batches may be none.
 func (c Copy) Extend(batches []byte, leaders Marks) error {
 	return c.change(func() (err error) {
+		c.heardCleanedByAll = max(c.heardCleanedByAll, leaders.CleanedByAll)
 		if len(batches) > 0 {
 			if c.log.Size() == 0 {
 				c.savedStart = 0 // a batch around the start lowers the saved one to its base

@@ -32,6 +32,8 @@ type Partition struct {
 	appendMu sync.Mutex
 	// savedStart is a log start that this replica, as a follower, has made durable.
 	savedStart int64
+	// heardCleanedByAll is the most that a leader has told this process with its batches.
+	heardCleanedByAll int64
 
 	// mu is never held across I/O.
 	mu sync.Mutex

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/test/internal/batch"
 )
@@ -92,6 +94,29 @@ func TestReplicaThatWasAwayBringsNoDeletedKeyBack(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Node 3 never learns that it was no replica for a while, in which nobody waited for it.
+func TestReplicaThatWasUnassignedWhileAwayBringsNoDeletedKeyBack(t *testing.T) {
+	simulate(t, separateController(), func(c *cluster) {
+		tp, leader := c.compactedOn123("unassigned"), c.node(1)
+		assign := func(replicas ...int32) {
+			request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
+			request.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{
+				Topic: tp.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}},
+			}}
+			c.wantCode("a reassignment", leader.call(request).(*kmsg.AlterPartitionAssignmentsResponse).Topics[0].Partitions[0].ErrorCode, nil)
+		}
+		leader.put(tp, doomedKey, []byte("value"))
+		c.node(3).stopCleanly()
+		assign(1, 2)
+		leader.put(tp, doomedKey, nil)
+		leader.churn(tp, 5*deleteRetention)
+		want(c, "the key's records while node 3 is away", c.traces(tp), []string{"[]", "[]", "[value]"})
+		assign(1, 2, 3)
+		c.node(3).start()
+		c.wantDeletedForGood(tp)
+	})
 }
 
 // The leader has heard how far node 3 had cleaned, but that was on another disk.
