@@ -62,16 +62,19 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 		return Group{}, err
 	}
 	if c.serves(ctx, kmsg.ConsumerGroupDescribe) {
-		described, err := c.admin.DescribeConsumerGroups(ctx, name)
-		modern, err := only(described.Sorted(), err)
-		switch err = cmp.Or(err, explained(modern.Err, "")); {
-		case err == nil:
-			return consumerGroup(modern), nil
-		case !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnsupportedVersion):
-			return Group{}, err
+		// kadm drops this request's error message.
+		request := kmsg.NewPtrConsumerGroupDescribeRequest()
+		request.Groups = []string{name}
+		response, err := request.RequestWith(ctx, c.kafka)
+		if err != nil {
+			return Group{}, explained(err, "")
+		}
+		modern, err := only(response.Groups, nil)
+		if err = cmp.Or(err, refused(modern.ErrorCode, modern.ErrorMessage)); !errors.Is(err, kerr.UnsupportedVersion) {
+			return consumerGroup(modern, brokerOf(classic.Coordinator)), err
 		}
 	}
-	return Group{}, &Refusal{kerr.GroupIDNotFound, cmp.Or(classic.ErrMessage, fmt.Sprintf("Group %s not found.", name))}
+	return Group{}, &Refusal{kerr.GroupIDNotFound, fmt.Sprintf("Group %s not found.", name)}
 }
 
 func classicGroup(g kadm.DescribedGroup) Group {
@@ -90,15 +93,19 @@ func classicGroup(g kadm.DescribedGroup) Group {
 	return group
 }
 
-func consumerGroup(g kadm.DescribedConsumerGroup) Group {
-	group := Group{
-		Name: g.Group, State: g.State, Assignor: g.AssignorName, Coordinator: brokerOf(g.Coordinator),
-		Epoch: g.Epoch, TargetEpoch: g.AssignmentEpoch,
+func consumerGroup(g kmsg.ConsumerGroupDescribeResponseGroup, coordinator Broker) Group {
+	partitionsOf := func(assignment kmsg.Assignment) []TopicPartition {
+		var set kadm.TopicsSet
+		for _, topic := range assignment.TopicPartitions {
+			set.Add(topic.Topic, topic.Partitions...)
+		}
+		return flatten(set)
 	}
+	group := Group{Name: g.Group, State: g.State, Assignor: g.AssignorName, Coordinator: coordinator, Epoch: g.Epoch, TargetEpoch: g.AssignmentEpoch}
 	for _, m := range g.Members {
 		group.Members = append(group.Members, Member{
 			ID: m.MemberID, InstanceID: orEmpty(m.InstanceID), ClientID: m.ClientID, Host: m.ClientHost,
-			Epoch: m.MemberEpoch, Assigned: flatten(m.Assignment), Target: flatten(m.TargetAssignment),
+			Epoch: m.MemberEpoch, Assigned: partitionsOf(m.Assignment), Target: partitionsOf(m.TargetAssignment),
 		})
 	}
 	return group
