@@ -89,6 +89,10 @@ func TestNoFile(t *testing.T) {
 		},
 		OffsetMetadataMaxBytes: 4096, OffsetsCommitTimeout: 5 * time.Second, OffsetsRetention: 7 * 24 * time.Hour, OffsetsRetentionCheckInterval: 10 * time.Minute,
 		OffsetsTopicPartitions: 50, OffsetsTopicReplicationFactor: 1, OffsetsTopicSegmentBytes: 100 << 20,
+		Transactions: Transactions{
+			MaxTimeout: 15 * time.Minute, IDExpiration: 7 * 24 * time.Hour, VerifyPartitions: true,
+			TopicPartitions: 50, TopicReplicationFactor: 1, TopicMinISR: 1, TopicSegmentBytes: 100 << 20,
+		},
 	})
 }
 
