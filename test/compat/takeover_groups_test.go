@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,6 +73,12 @@ func (k *predecessor) describeRebalance() (described kmsg.ConsumerGroupDescribeR
 		return strings.Compare(a.MemberID, b.MemberID)
 	})
 	return described
+}
+
+func (k *predecessor) rebalanceAsText() string {
+	text, err := json.MarshalIndent(k.describeRebalance(), "", " ")
+	must(k.t, "writing out a group", err)
+	return string(text)
 }
 
 // finishRebalance goes on from where beginRebalance stopped, with the members' epochs of then.

@@ -211,7 +211,7 @@ func (k *predecessor) observe() observed {
 		}
 	}
 	seen.facts["settings of the broker"] = k.dynamicSettings(admin.DescribeBrokerConfigs(ctx, k.ID))
-	seen.facts["a consumer group"] = k.describeRebalance()
+	seen.facts["a consumer group"] = k.rebalanceAsText()
 	for _, group := range []string{"manual", "classic", "kip848", "transactional"} {
 		offsets := k.committed(group, "codecs")
 		if seen.facts["offsets of "+group] = offsets; len(offsets) == 0 {
