@@ -49,11 +49,8 @@ func (s *State) endInSameEpoch(now time.Time, e *entry, request End) error {
 }
 
 func (s *State) endAndRaiseEpoch(now time.Time, e *entry, request End, unusedID int64) error {
-	switch {
-	case e.Phase.prepared():
+	if e.Phase.prepared() {
 		return kafka.ConcurrentTransactions
-	case e.Producer.Epoch == 0 && request.Producer == Producer{e.previousID, lastEpoch}:
-		return e.fence(request.Producer)
 	}
 	if err := e.admit(request.Producer); err != nil {
 		return err

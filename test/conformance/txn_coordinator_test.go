@@ -258,5 +258,5 @@ func TestTxnEpochsRunOut(t *testing.T) {
 	old.end(coordEndV2, true).wantToBe("its retry", fresh)
 	wantEqual(t, "markers", c.coordMarkers(log, 0), []string{old.at(math.MaxInt16).marker("commit")})
 	wantCode(t, "the next Produce", fresh.tryWrite(coordProduceV2, log), none)
-	old.wantEndRefused("a late EndTxn", coordEndV2, true, producerFenced)
+	old.wantEndRefused("a late EndTxn", coordEndV2, true, invalidProducerIDMapping)
 }
