@@ -18,7 +18,7 @@ var rows = [][]string{
 	{"adopt", "logdir", "cleaner", "quorum"},
 	{"partition", "membership", "inspect"},
 	{"fetch", "fetcher", "coordinator", "txnlink"},
-	{"broker"},
+	{"broker", "monitor"},
 	{"api", "web", "admin"},
 	{"node", "standin"},
 	{"devcluster"},

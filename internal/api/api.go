@@ -79,6 +79,7 @@ type API struct {
 type endpoint struct {
 	route
 	seconds prometheus.Observer
+	errors  errorCounts
 }
 
 // New returns the handler for all of a node's listeners.
@@ -107,6 +108,7 @@ func New(options Options) *API {
 			a.private[int16(r.key)] = e
 		}
 	}
+	options.Metrics.MustRegister(newErrorCollector(a.endpoints))
 	return a
 }
 

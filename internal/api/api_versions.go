@@ -15,7 +15,7 @@ func (a *API) apiVersions(c call, raw *server.Request, out *wire.Response) (serv
 		// Every client can read version 0, and then asks again within the range.
 		response.ErrorCode = int16(kafka.UnsupportedVersion)
 		response.ApiKeys = []kmsg.ApiVersionsResponseApiKey{self.advertised()}
-		encode(out, 0, response)
+		a.reply(c, out, 0, response)
 		return nil, nil
 	}
 	request, err := decode[*kmsg.ApiVersionsRequest](raw)
@@ -39,7 +39,7 @@ func (a *API) apiVersions(c call, raw *server.Request, out *wire.Response) (serv
 			}
 		}
 	}
-	encode(out, raw.Version, response)
+	a.reply(c, out, raw.Version, response)
 	return nil, nil
 }
 

@@ -20,6 +20,8 @@ func nameOf(key kmsg.Key) string {
 		return "DescribeActivity"
 	case insight.CompactTopicKey:
 		return "CompactTopic"
+	case insight.MeasureLagKey:
+		return "MeasureLag"
 	case quorum.HelloKey:
 		return "QuorumHello"
 	case quorum.RaftKey:

@@ -50,16 +50,16 @@ func mayWait[Request kmsg.Request](handle func(*API, call, Request) (kmsg.Respon
 		version := raw.Version
 		judged := a.screen(c, request)
 		if judged.refusal != nil {
-			encode(out, version, judged.refusal)
+			a.reply(c, out, version, judged.refusal)
 			return nil, nil
 		}
 		response, later := handle(a, c, request)
 		if later == nil {
-			encode(out, version, judged.apply(response))
+			a.reply(c, out, version, judged.apply(response))
 			return nil, nil
 		}
 		return func(ctx context.Context, out *wire.Response) error {
-			encode(out, version, judged.apply(later(ctx)))
+			a.reply(c, out, version, judged.apply(later(ctx)))
 			return nil
 		}, nil
 	}
@@ -78,7 +78,9 @@ func malformed(raw *server.Request, cause error) error {
 	return fmt.Errorf("malformed %s version %d request: %w", kmsg.NameForKey(raw.Key), raw.Version, cause)
 }
 
-func encode(out *wire.Response, version int16, response kmsg.Response) {
+// reply counts a response's errors, and encodes it.
+func (a *API) reply(c call, out *wire.Response, version int16, response kmsg.Response) {
+	a.errorsOf(c).addAll(response)
 	response.SetVersion(version)
 	out.Encode(response)
 }

@@ -27,6 +27,7 @@ func (a *API) fetch(c call, raw *server.Request, out *wire.Response) (server.Lat
 	a.fitFetchToQuota(c, request)
 	poll, err := a.Fetches.Start(request)
 	if err != nil {
+		a.errorsOf(c).add(kafka.WireCode(err))
 		return nil, out.EncodeFetch(version, &wire.FetchResponse{ErrorCode: kafka.WireCode(err)})
 	}
 	poll.Screen = x.screenOfFetch(request)
@@ -48,12 +49,15 @@ func (a *API) encodeFetch(c call, version int16, response *wire.FetchResponse, o
 	for i := range response.Partitions {
 		p := &response.Partitions[i]
 		switch {
+		case p.ErrorCode == 0:
+			continue
 		case version >= 16 && needsLeaderHint(p.ErrorCode):
 			p.LeaderID, p.LeaderEpoch = a.clusterFor(c).leaderHint(p.Topic, p.TopicID, p.Partition, &response.Brokers)
 		case version < 6 && p.ErrorCode == int16(kafka.StorageError):
 			// Older clients don't know that this code is worth a retry.
 			p.ErrorCode = int16(kafka.NotLeaderOrFollower)
 		}
+		a.errorsOf(c).add(p.ErrorCode)
 	}
 	return out.EncodeFetch(version, response)
 }

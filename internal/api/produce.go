@@ -217,6 +217,7 @@ func (a *API) failWrite(c call, version int16, response *wire.ProduceResponse, i
 		// Older clients don't know that this code is worth a retry.
 		result.ErrorCode = int16(kafka.NotLeaderOrFollower)
 	}
+	a.errorsOf(c).add(result.ErrorCode)
 }
 
 // firstFailure gives a reason to close the connection, which is the only way

@@ -114,6 +114,7 @@ func routes() []route {
 		{insight.DescribeReplicasKey, 0, 0, clients, polling, answerQuestion((*API).describeReplicas), inHandler},
 		{insight.DescribeActivityKey, 0, 0, clients, polling, answerQuestion((*API).describeActivity), inHandler},
 		{insight.CompactTopicKey, 0, 0, clients, small, answerQuestion((*API).compactTopic), inHandler},
+		{insight.MeasureLagKey, 0, 0, clients, server.Policy{MaxBytes: 1 << 20, Amplification: amplification}, answerQuestion((*API).measureLag), nodesOnly},
 
 		{quorum.HelloKey, 0, 0, controllers, server.Policy{MaxBytes: 1 << 10}, (*API).quorumHello, nodesOnly},
 		{quorum.RaftKey, 0, 0, controllers, server.Policy{}, (*API).quorumRaft, nodesOnly},

@@ -177,6 +177,8 @@ func (n *Node) readPlainFields() {
 	n.Rack = n.text("broker.rack")
 	n.ClusterID = n.text("tidemark.cluster.id")
 	n.HTTPAddress = n.text("tidemark.http.address")
+	n.ServeProfiles = n.text("tidemark.http.pprof.enable") == "true"
+	n.MetricsMaxSeries = int(n.number("tidemark.metrics.max.series"))
 	n.LogLevel = strings.ToLower(n.text("tidemark.log.level"))
 	n.LogFormat = strings.ToLower(n.text("tidemark.log.format"))
 

@@ -74,7 +74,7 @@ func TestNoFile(t *testing.T) {
 		Cleaner: load(t, "").Cleaner, Limits: load(t, "").Limits,
 		ID: 1, Listeners: local, Advertised: local, InterBrokerListener: "PLAINTEXT",
 		LogDirs: []string{"data"}, MetadataDir: "data",
-		HTTPAddress: "127.0.0.1:9080", LogLevel: "info", LogFormat: "console",
+		HTTPAddress: "127.0.0.1:9080", LogLevel: "info", LogFormat: "console", MetricsMaxSeries: 60_000,
 		MetadataBytesBetweenSnapshots: 20 << 20, BrokerSessionTimeout: 2 * time.Second, BrokerHeartbeatInterval: time.Second / 2,
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, DefaultReplicationFactor: 1, MinInsyncReplicas: 1,
 		MaxRequestBytes: 100 << 20, ConnectionsMaxIdle: 10 * time.Minute,

@@ -40,6 +40,9 @@ type Node struct {
 	LogLevel    string // tidemark.log.level: debug, info, warn or error
 	LogFormat   string // tidemark.log.format: console or json
 
+	ServeProfiles    bool // tidemark.http.pprof.enable
+	MetricsMaxSeries int  // tidemark.metrics.max.series
+
 	MetadataBytesBetweenSnapshots int64         // metadata.log.max.record.bytes.between.snapshots
 	BrokerSessionTimeout          time.Duration // broker.session.timeout.ms
 	BrokerHeartbeatInterval       time.Duration // broker.heartbeat.interval.ms

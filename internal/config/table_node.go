@@ -25,6 +25,10 @@ func nodeSettings() []*setting {
 				means("The id that a new cluster takes and an existing one must have. Random when unset."),
 			text("tidemark.http.address", none).shaped(isAddress, "host:port, or nothing").
 				means("Where /metrics, /healthz and /readyz are served. Off when unset or empty."),
+			boolean("tidemark.http.pprof.enable", "false").
+				means("Whether the HTTP address serves Go's profiles under /debug/pprof/, to anyone who can reach it."),
+			integer("tidemark.metrics.max.series", "60000").atLeast(0).
+				means("The most series in a scrape of each kind: for topics, partitions, groups, and groups' partitions."),
 			text("tidemark.log.level", "info").oneOf("debug", "info", "warn", "error").anyCase().
 				means("The least severe messages that the node prints."),
 			text("tidemark.log.format", "console").oneOf("console", "json").anyCase().

@@ -86,6 +86,7 @@ func (c *Groups) Commit(ctx context.Context, request *group.Commit) error {
 		err = s.do(ctx, func(state *group.State, now time.Time) error { return state.Commit(now, request) })
 	}
 	if err != nil {
+		c.failedCommits.Inc()
 		// Any broker can tell which partitions do not exist.
 		request.Resolve(&c.topics)
 		return err

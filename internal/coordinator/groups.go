@@ -40,7 +40,8 @@ type Groups struct {
 
 	log        *zap.Logger
 	rebalances prometheus.Counter
-	commits    prometheus.Counter
+
+	commits, failedCommits prometheus.Counter
 
 	expiredOffsets, expiredGroups prometheus.Counter
 }
@@ -90,6 +91,9 @@ func NewGroups(options Options) *Groups {
 		commits: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "tidemark_group_offset_commits_total", Help: "Offset commit requests that were accepted.",
 		}),
+		failedCommits: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "tidemark_group_offset_commit_failures_total", Help: "Offset commit requests that the coordinator refused as a whole, or could not replicate.",
+		}),
 		expiredOffsets: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "tidemark_group_offsets_expired_total", Help: "Committed offsets that were deleted for their age.",
 		}),
@@ -98,7 +102,7 @@ func NewGroups(options Options) *Groups {
 		}),
 	}
 	c.topics.image.Store(metadata.Empty())
-	c.runtime = newRuntime(options, options.Config.OffsetsTopicCodec, options.Config.OffsetsCommitTimeout, c.newState)
+	c.runtime = newRuntime(options, "group", options.Config.OffsetsTopicCodec, options.Config.OffsetsCommitTimeout, c.newState)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tidemark_groups", Help: "Groups that this broker coordinates.",
 	}, c.countGroups)

@@ -53,6 +53,7 @@ func (s *shard[M, R]) pause(delay time.Duration) bool {
 }
 
 func (s *shard[M, R]) load() error {
+	began := time.Now()
 	select {
 	case s.runtime.loadSlots <- struct{}{}:
 		defer func() { <-s.runtime.loadSlots }()
@@ -67,6 +68,7 @@ func (s *shard[M, R]) load() error {
 		return err
 	}
 	s.reportLeftOut(&replay)
+	s.runtime.loadSeconds.Observe(time.Since(began).Seconds())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -57,6 +58,7 @@ type runtime[M machine, R any] struct {
 	codec         kafka.Codec
 	commitTimeout time.Duration
 	logger        *zap.Logger
+	loadSeconds   prometheus.Observer
 
 	// loadSlots keeps many loads from holding many read buffers at once.
 	loadSlots chan struct{}
@@ -69,8 +71,8 @@ type runtime[M machine, R any] struct {
 	closed bool
 }
 
-func newRuntime[M machine, R any](options Options, codec kafka.Codec, commitTimeout time.Duration, newMachine func(*shard[M, R]) M) *runtime[M, R] {
-	return &runtime[M, R]{
+func newRuntime[M machine, R any](options Options, kind string, codec kafka.Codec, commitTimeout time.Duration, newMachine func(*shard[M, R]) M) *runtime[M, R] {
+	r := &runtime[M, R]{
 		newMachine:    newMachine,
 		codecs:        options.Codecs,
 		codec:         codec,
@@ -79,6 +81,8 @@ func newRuntime[M machine, R any](options Options, codec kafka.Codec, commitTime
 		loadSlots:     make(chan struct{}, max(2, goruntime.GOMAXPROCS(0))),
 		shards:        map[int32]*shard[M, R]{},
 	}
+	r.measureLoads(options.Metrics, kind)
+	return r
 }
 
 // load starts to load a shard, in place of any that has its index.

@@ -65,7 +65,7 @@ func NewTransactions(options Options, producerIDs ProducerIDs, markers Markers) 
 		}),
 	}
 	c.image.Store(metadata.Empty())
-	c.runtime = newRuntime(options, kafka.Uncompressed, transactionWriteTimeout, c.newLedger)
+	c.runtime = newRuntime(options, "transaction", kafka.Uncompressed, transactionWriteTimeout, c.newLedger)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tidemark_transactions_open", Help: "Transactions that this broker coordinates and that are not decided.",
 	}, func() float64 { ongoing, _ := c.count(); return ongoing })

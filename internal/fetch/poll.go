@@ -134,6 +134,7 @@ func (p *Poll) Collect() *wire.FetchResponse {
 			// Otherwise a busy partition would starve the ones behind it.
 			s.sendToBack(c)
 			sent += result.Records.Length
+			c.partition.CountRead(result.Records.Length, s.isFollower())
 		}
 		if c.isNews(&result) {
 			c.told, c.toldHighWatermark, c.toldStartOffset = true, result.HighWatermark, result.LogStartOffset

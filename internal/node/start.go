@@ -81,9 +81,10 @@ func (n *Node) start(ctx context.Context) error {
 		n.member = p.api.Member
 	}
 	n.announce(p)
+	n.exportState(p)
 	if n.http != nil {
 		ready := func() error { return n.checkReady(p.api.Voter, p.api.Member) }
-		n.onStop(web.Serve(n.http, web.Options{Metrics: n.Metrics, Ready: ready, Log: p.refusals}).Close)
+		n.onStop(web.Serve(n.http, web.Options{Metrics: n.Metrics, Ready: ready, Profiles: n.Config.ServeProfiles, Log: p.refusals}).Close)
 	}
 	front := n.newServer(p)
 	n.onStop(func() error { n.leave(p); return nil })

@@ -39,6 +39,7 @@ type Manager struct {
 // topic is replaced as a whole, never changed, once lookups can see it.
 type topic struct {
 	settings *settings
+	traffic  *Traffic
 	replicas []replica
 }
 
@@ -161,21 +162,24 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (change
 		next := &topic{settings: resolveSettings(m.config, image, state), replicas: make([]replica, len(state.Partitions))}
 		if old := m.byID[id]; old != nil {
 			copy(next.replicas, old.replicas)
+			next.traffic = old.traffic
 			if *old.settings == *next.settings {
 				next.settings = old.settings
 			}
+		} else {
+			next.traffic = new(Traffic)
 		}
 		updated[state] = next
 		for index := range next.replicas {
 			slot := &next.replicas[index]
 			if slot.partition != nil {
 				changed = append(changed, slot.partition)
-				*slot = m.updateReplica(state, int32(index), next.settings, slot.partition)
+				*slot = m.updateReplica(state, int32(index), next, slot.partition)
 				continue
 			}
 			opening = append(opening, slot)
 			workers.Go(func() error {
-				*slot = m.updateReplica(state, int32(index), next.settings, nil)
+				*slot = m.updateReplica(state, int32(index), next, nil)
 				return nil
 			})
 		}
@@ -199,7 +203,7 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (change
 }
 
 // updateReplica gives one replica its settings and role. p is nil if it is not open.
-func (m *Manager) updateReplica(t *metadata.Topic, index int32, s *settings, p *Partition) replica {
+func (m *Manager) updateReplica(t *metadata.Topic, index int32, hosted *topic, p *Partition) replica {
 	state := &t.Partitions[index]
 	if !slices.Contains(state.Replicas, m.config.ID) {
 		m.discard(p)
@@ -208,9 +212,9 @@ func (m *Manager) updateReplica(t *metadata.Topic, index int32, s *settings, p *
 	name := kafka.TopicPartition{Topic: t.Name, Partition: index}
 	var err error
 	if p == nil {
-		p, err = m.open(name, t.ID, s)
-	} else if p.settings.Load() != s {
-		p.configure(s)
+		p, err = m.open(name, t.ID, hosted)
+	} else if p.settings.Load() != hosted.settings {
+		p.configure(hosted.settings)
 	}
 	if err == nil {
 		err = p.assume(state, m.assignment(t, index))
@@ -222,12 +226,12 @@ func (m *Manager) updateReplica(t *metadata.Topic, index int32, s *settings, p *
 	return replica{partition: p}
 }
 
-func (m *Manager) open(name kafka.TopicPartition, id kafka.UUID, s *settings) (*Partition, error) {
-	log, err := m.dirs.Open(name, id, s.log)
+func (m *Manager) open(name kafka.TopicPartition, id kafka.UUID, t *topic) (*Partition, error) {
+	log, err := m.dirs.Open(name, id, t.settings.log)
 	if err != nil {
 		return nil, err
 	}
-	return newPartition(m.host, name, id, log, s), nil
+	return newPartition(m.host, name, id, log, t), nil
 }
 
 // assignment is empty unless this broker leads.

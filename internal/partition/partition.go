@@ -26,6 +26,7 @@ type Partition struct {
 	topicID  kafka.UUID
 	log      *commitlog.Log
 	settings atomic.Pointer[settings]
+	traffic  *Traffic
 
 	// appendMu is held across a write, so that the role cannot change under
 	// it. It comes before mu. Readers never take it.
@@ -59,6 +60,7 @@ type host struct {
 	maxLag    time.Duration
 	codecs    *record.Codecs
 	proposals proposalQueue
+	elections atomic.Int64
 }
 
 // role is what the controller last decided about the partition.
@@ -87,17 +89,18 @@ type Tailer interface {
 	Committed()
 }
 
-func newPartition(h *host, name kafka.TopicPartition, topicID kafka.UUID, log *commitlog.Log, s *settings) *Partition {
+func newPartition(h *host, name kafka.TopicPartition, topicID kafka.UUID, log *commitlog.Log, t *topic) *Partition {
 	p := &Partition{
 		host:          h,
 		name:          name,
 		topicID:       topicID,
 		log:           log,
+		traffic:       t.traffic,
 		savedStart:    log.StartOffset(),
 		role:          role{leader: kafka.NoNode, epoch: kafka.NoEpoch},
 		highWatermark: min(max(log.RememberedHighWatermark(), log.StartOffset()), log.End().Offset),
 	}
-	p.settings.Store(s)
+	p.settings.Store(t.settings)
 	return p
 }
 
@@ -157,6 +160,8 @@ func (p *Partition) assume(state *metadata.Partition, assignment isr.Assignment)
 	defer p.mu.Unlock()
 	if next.lead != nil && p.role.lead != nil {
 		next.lead.committed = p.role.lead.committed
+	} else if next.lead != nil && next.epoch > 0 {
+		p.elections.Add(1)
 	}
 	p.role = next
 	if next.lead != nil {

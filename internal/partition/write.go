@@ -141,6 +141,10 @@ func (p *Partition) append(batch record.Batch, how appending) (commitlog.Appende
 	if err != nil {
 		return appended, err
 	}
+	if !appended.Duplicate {
+		p.traffic.WrittenRecords.Add(int64(batch.Count()))
+		p.traffic.WrittenBytes.Add(int64(len(batch)))
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.notifyTailers()

@@ -25,7 +25,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	gauge := func(name, help string) prometheus.Gauge {
 		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}
-	return &metrics{
+	m := &metrics{
 		active:        gauge("tidemark_controller_active", "1 if this node is the active controller."),
 		term:          gauge("tidemark_metadata_term", "Raft term of the last known leader of the metadata quorum."),
 		index:         gauge("tidemark_metadata_committed_index", "Index of the last committed entry of the metadata log."),
@@ -47,6 +47,11 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 8),
 		}),
 	}
+	// An alert on a counter's rise would miss the event that created the series.
+	for _, kind := range []controller.EventKind{controller.BrokerFenced, controller.UncleanRestart, controller.UncleanElection, controller.LongestLogElection} {
+		m.events.WithLabelValues(string(kind))
+	}
+	return m
 }
 
 func (m *metrics) observe(now standing, active bool) {

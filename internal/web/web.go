@@ -24,6 +24,8 @@ type Options struct {
 	// besides localhost and IP addresses.
 	API   http.Handler
 	Hosts []string
+	// Profiles turns on /debug/pprof/.
+	Profiles bool
 	// Log should be rate-limited, as clients can make it speak.
 	Log *zap.Logger
 }
@@ -71,6 +73,9 @@ func routes(options Options) http.Handler {
 		}
 		writeText(w, http.StatusOK, "ready")
 	})
+	if options.Profiles {
+		mux.HandleFunc("GET /debug/pprof/{name...}", serveProfile)
+	}
 	if options.API != nil {
 		mux.Handle("/api/", Guard(options.Hosts, options.API))
 	}
