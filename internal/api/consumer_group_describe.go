@@ -46,7 +46,7 @@ func describedConsumer(m *group.Consumer) kmsg.ConsumerGroupDescribeResponseGrou
 	described := kmsg.ConsumerGroupDescribeResponseGroupMember{
 		MemberID: m.ID, InstanceID: m.InstanceID, RackID: m.RackID, MemberEpoch: m.Epoch, ClientID: m.ClientID, ClientHost: m.ClientHost,
 		SubscribedTopics: m.Topics, SubscribedTopicRegex: &m.Regex, MemberType: consumerMemberType,
-		Assignment: describedAssignment(m.Assigned), TargetAssignment: describedAssignment(m.Target),
+		Assignment: describedAssignment(m.Held), TargetAssignment: describedAssignment(m.Target),
 	}
 	if m.Classic != nil {
 		described.MemberType = classicMemberType

@@ -176,6 +176,9 @@ func (c *consumerGroup) subscribedTopics() map[string]bool {
 	return topics
 }
 
+// held gives all that m may be using.
+func (m *consumer) held() []Claim { return sortedClaims(slices.Concat(m.Assigned, m.Revoked)) }
+
 func (m *consumer) rebalanceTimeout() time.Duration {
 	return time.Duration(m.RebalanceTimeoutMs) * time.Millisecond
 }

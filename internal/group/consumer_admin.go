@@ -17,8 +17,9 @@ type ConsumerDescription struct {
 type Consumer struct {
 	ID string
 	Subscription
-	Epoch            int32
-	Assigned, Target []TopicPartitions
+	Epoch int32
+	// Held includes what the member has yet to give up.
+	Held, Target []TopicPartitions
 }
 
 // TopicPartitions is some partitions of one topic.
@@ -38,7 +39,7 @@ func (s *State) DescribeConsumerGroup(groupID string) (ConsumerDescription, erro
 	description := ConsumerDescription{Phase: c.phase(), Epoch: c.Epoch, TargetEpoch: c.target.Epoch, Assignor: s.assignorOf(c)}
 	for _, m := range c.ordered() {
 		description.Members = append(description.Members, Consumer{
-			ID: m.id, Subscription: m.Subscription, Epoch: m.Epoch, Assigned: s.named(m.Assigned), Target: s.named(claimsOn(m.target, 0)),
+			ID: m.id, Subscription: m.Subscription, Epoch: m.Epoch, Held: s.named(m.held()), Target: s.named(claimsOn(m.target, 0)),
 		})
 	}
 	return description, nil

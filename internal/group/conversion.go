@@ -133,7 +133,7 @@ func (s *State) downgrade(now time.Time, g *group, leaver *consumer, cause Cause
 			MemberID: m.id, InstanceID: m.InstanceID, ClientID: m.ClientID, ClientHost: m.ClientHost,
 			RebalanceTimeoutMillis: m.RebalanceTimeoutMs, SessionTimeoutMillis: m.Classic.SessionTimeoutMs, Subscription: subscription,
 			// All that it may be using, should the group be converted again before it rebalances.
-			Assignment: s.encodeAssignment(m, sortedClaims(slices.Concat(m.Assigned, m.Revoked))),
+			Assignment: s.encodeAssignment(m, m.held()),
 		})
 	}
 	tombstones := c.tombstones()

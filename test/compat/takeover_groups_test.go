@@ -76,7 +76,12 @@ func (k *predecessor) describeRebalance() (described kmsg.ConsumerGroupDescribeR
 }
 
 func (k *predecessor) rebalanceAsText() string {
-	text, err := json.MarshalIndent(k.describeRebalance(), "", " ")
+	described := k.describeRebalance()
+	for i := range described.Members {
+		// Kafka 4.0 leaves out what is being revoked, and 4.4 does not. finishRebalance checks these.
+		described.Members[i].Assignment = kmsg.Assignment{}
+	}
+	text, err := json.MarshalIndent(described, "", " ")
 	must(k.t, "writing out a group", err)
 	return string(text)
 }

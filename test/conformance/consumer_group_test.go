@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -75,6 +76,11 @@ func TestConsumerGroupRevokesBeforeItAssigns(t *testing.T) {
 	wantEqual(t, "the epoch after a heartbeat that confirms nothing", a.ask(a.bareRequest()).MemberEpoch, before)
 	b.beat().wantOwned(share{})
 	wantEqual(t, "the state", g.describeConsumers().State, groupReconciling)
+	for _, m := range g.describeConsumers().Members {
+		if m.MemberID == a.memberID {
+			wantEqual(t, "its described partitions while revoking", slices.Sorted(slices.Values(only(t, m.Assignment.TopicPartitions).Partitions)), []int32{0, 1})
+		}
+	}
 	wantCode(t, "a commit for the partition that is being revoked", a.committer(before).commitTo(orders, 1-kept), none)
 
 	wantEqual(t, "the epoch after confirming", a.beat().epoch, before+1)
