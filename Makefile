@@ -55,7 +55,7 @@ compat: clients kafka ## Run every client and Kafka's tools against the broker, 
 	$(PROCESS_TEST) ./conformance -slow
 
 compat-short: clients kafka ## Have each client produce, consume, commit and resume
-	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTool|TestInstalled' ./compat $(ARGS)
+	$(PROCESS_TEST) -tags clients -v -run 'TestClient/resume|TestTransactionsOf|TestTool(Topics|ConsumerGroups|Configs|DumpLog|Formatters|ACLs)|TestInstalled' ./compat $(ARGS)
 
 image: ## Build the container image "tidemark" with podman
 	test/image/build

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/server"
@@ -117,5 +119,6 @@ func (g *gate) Identify(raw *server.Request) server.Sender {
 func isOnlyForNodes(raw *server.Request) bool {
 	const firstAddPartitionsOfBrokers = 4
 	key := kmsg.Key(raw.Key)
-	return key > kmsg.MaxKey || key == kmsg.WriteTxnMarkers || key == kmsg.AddPartitionsToTxn && raw.Version >= firstAddPartitionsOfBrokers
+	isPrivate := key > kmsg.MaxKey && !slices.Contains(insight.Keys(), raw.Key)
+	return isPrivate || key == kmsg.WriteTxnMarkers || key == kmsg.AddPartitionsToTxn && raw.Version >= firstAddPartitionsOfBrokers
 }

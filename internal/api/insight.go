@@ -16,7 +16,7 @@ import (
 
 // answerQuestion adapts the handler of one of our tools' own requests, which does its own authorization.
 func answerQuestion[Q insight.Question[A], A any](handle func(*API, call, Q) A) serveFunc {
-	return func(a *API, c call, raw *server.Request, out *wire.Response) (server.Later, error) {
+	return func(a *API, c call, raw *server.Request, _ *wire.Response) (server.Later, error) {
 		var request insight.Request[Q, A]
 		if err := request.ReadFrom(raw.Body); err != nil {
 			return nil, fmt.Errorf("malformed %s request: %w", nameOf(c.route.key), err)

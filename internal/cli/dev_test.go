@@ -84,7 +84,7 @@ func TestEveryFaultGoesFromTheCommandLineToTheCluster(t *testing.T) {
 		{"delay 1 200", "tidemark: LATENCY must be"},
 		{"leader odrers 0", `tidemark: there is no topic "odrers"`},
 		{"move-leader orders 2", "tidemark: there is no partition 2"},
-		{"fail Produse 7", `tidemark: "Produse" is no request`},
+		{"fail Publish 7", `tidemark: "Publish" is no request`},
 		{"fail Produce NONE", `tidemark: "NONE" is none of Kafka's errors`},
 		{"explode", `tidemark: unknown command "explode"`},
 	} {

@@ -112,7 +112,7 @@ func TestImageRefusals(t *testing.T) {
 func TestFirstTopics(t *testing.T) {
 	want := []FirstTopic{{"a", 3, 1, ""}, {"b", 1, 2, "compact,delete"}}
 	for list, separator := range map[string]string{
-		"a:3:1,b:1:2:compact,delete": ",", " a:3:1,\r\n b:1:2:compact,delete,\n": ",", "a:3:1\nb:1:2:compact,delete": `$'\n'`,
+		"a:3:1,b:1:2:compact,delete": ",", " a:3:1,\r\n b:1:2:compact,delete,\n": ",", "a:3:1\nb:1:2:compact,delete": `$'\n'`, //nolint:gocritic // the blanks are what is tested
 	} {
 		if got, err := parseFirstTopics(list, separator); err != nil || !cmp.Equal(want, got) {
 			t.Errorf("%q gives %v, %v", list, got, err)

@@ -76,7 +76,8 @@ func (n *neighbourhood) dial(_ context.Context, address string) (net.Conn, error
 	ours, theirs := net.Pipe()
 	n.servers.Go(func() {
 		defer theirs.Close()
-		for n.serve(int32(address[len(address)-1]-'0'), theirs) == nil {
+		for err := error(nil); err == nil; {
+			err = n.serve(int32(address[len(address)-1]-'0'), theirs)
 		}
 	})
 	return ours, nil

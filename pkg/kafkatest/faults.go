@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// AnyBroker, as the target of a move, is any but the broker that has the role.
+// AnyBroker as the target of a move is any but the broker that has the role.
 const AnyBroker = 0
 
 // Stop shuts a broker down as SIGTERM would, after it has handed over its partitions.

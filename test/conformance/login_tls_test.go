@@ -100,6 +100,6 @@ func (f *fortress) testSecrets(t *testing.T) {
 	wantEqual(t, "the password is logged", strings.Contains(f.Output(), loginPassword), false)
 	token := f.issuer.Token("alice", nil)
 	if !differs(t, difference[bool]{kafka: true, because: "Kafka logs the tokens that it refuses"}) {
-		wantEqual(t, "a token is logged", strings.Contains(f.Output(), token[:strings.Index(token, ".")]), false)
+		wantEqual(t, "a token is logged", strings.Contains(f.Output(), strings.Split(token, ".")[0]), false)
 	}
 }
