@@ -43,6 +43,7 @@ func suites() []suite {
 		tlsSuite(),
 		quotasSuite(),
 		aclsSuite(),
+		scrapeSuite(),
 	}
 }
 
