@@ -55,8 +55,10 @@ func (k *predecessor) beginRebalance() {
 	k.create("rebalanced", 2, nil)
 	nothing := []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	epoch := k.beatUntil("giver", 0, nothing, 2)
-	k.beatUntil("taker", 0, nothing, 0)
+	takers := k.beatUntil("taker", 0, nothing, 0)
 	k.beatUntil("giver", epoch, nil, 1)
+	// This brings the taker to the epoch of the target that the giver has just been told of.
+	k.beatUntil("taker", takers, nothing, 0)
 }
 
 func (k *predecessor) describeRebalance() (described kmsg.ConsumerGroupDescribeResponseGroup) {
@@ -90,7 +92,11 @@ func (k *predecessor) rebalanceAsText() string {
 func (k *predecessor) finishRebalance() {
 	k.t.Helper()
 	members, nothing := k.describeRebalance().Members, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
-	epoch := k.beatUntil("taker", members[1].MemberEpoch, nothing, 0)
+	epoch := members[1].MemberEpoch
+	// A directory that goes back to Kafka and is taken over again has the group past this step.
+	if giverIsBehind := members[0].MemberEpoch < epoch; giverIsBehind {
+		epoch = k.beatUntil("taker", epoch, nothing, 0)
+	}
 	k.beatUntil("giver", members[0].MemberEpoch, nothing, 1)
 	k.beatUntil("taker", epoch, nothing, 1)
 }
