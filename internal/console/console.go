@@ -149,7 +149,7 @@ func (c *Console) answer(ctx context.Context, r *http.Request, answer func(visit
 	}
 	defer leave()
 	value, err := answer(visit{s, c, r}, ctx)
-	if isRefusedLogin(err) {
+	if errors.Is(err, kerr.SaslAuthenticationFailed) {
 		c.sessions.end(s) // its password has changed, or its token has run out
 		return nil, errNoSession
 	}

@@ -195,7 +195,7 @@ func (c *Console) openSession(ctx context.Context, r *http.Request) (*session, e
 	defer leave()
 	// The brokers see only this node's address, so the visitor's is logged here.
 	log := c.options.Log.With(zap.String("user", s.user[:min(len(s.user), 256)]), zap.String("address", r.RemoteAddr))
-	if s.client, err = c.connect(context.WithoutCancel(ctx), login); isRefusedLogin(err) {
+	if s.client, err = c.connect(context.WithoutCancel(ctx), login); errors.Is(err, kerr.SaslAuthenticationFailed) {
 		log.Warn("a login to the console failed")
 		return nil, failf(http.StatusUnauthorized, "the cluster does not accept these credentials")
 	} else if err != nil {
@@ -211,11 +211,6 @@ func (c *Console) openSession(ctx context.Context, r *http.Request) (*session, e
 	}
 	log.Info("logged in to the console")
 	return s, nil
-}
-
-// isRefusedLogin knows too the words with which franz-go gives up at the challenge that refuses a token.
-func isRefusedLogin(err error) bool {
-	return errors.Is(err, kerr.SaslAuthenticationFailed) || err != nil && strings.Contains(err.Error(), "unexpected data in oauth response")
 }
 
 func (c *Console) logOut(w http.ResponseWriter, r *http.Request) {
