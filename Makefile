@@ -92,7 +92,7 @@ lint-shell:
 	shellcheck $$(grep -rIlE '^#!.*\b(ba)?sh$$' .ci configs test)
 
 lint-javascript: $(BIOME)
-	"$(BIOME)" check --error-on-warnings test/compat/clients/*.js
+	"$(BIOME)" check --error-on-warnings test/compat/clients/*.js internal/console/assets/*.js internal/console/assets/*.css
 
 clients:
 	@test/compat/clients/install

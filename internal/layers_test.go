@@ -20,6 +20,7 @@ var rows = [][]string{
 	{"fetch", "fetcher", "coordinator", "txnlink"},
 	{"broker", "monitor"},
 	{"api", "web", "admin"},
+	{"console"},
 	{"node", "standin"},
 	{"devcluster"},
 	{"cli"},

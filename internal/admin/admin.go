@@ -30,6 +30,8 @@ type Options struct {
 	Properties map[string]string
 	// Warn is told of properties without effect and of a cluster that is slow to answer. It may be nil.
 	Warn func(message string)
+	// Overrides win over what the properties say, for a caller with a network or a login of its own.
+	Overrides []kgo.Opt
 }
 
 // Client is a connection to a cluster.
@@ -52,6 +54,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	if c.settings, err = readProperties(options.Seeds, options.Properties, c.warn); err != nil {
 		return nil, err
 	}
+	c.settings.common = append(c.settings.common, options.Overrides...)
 	if c.kafka, err = c.newClient(); err != nil {
 		return nil, err
 	}

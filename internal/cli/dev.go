@@ -49,8 +49,8 @@ func devCommand() *cobra.Command {
 	flags.StringVar(&f.cluster.Dir, "data", "", "a `directory` that keeps the data between runs")
 	flags.StringVar(&f.cluster.Host, "host", "localhost", "the `address` that brokers listen on; 0.0.0.0 for all")
 	flags.IntVar(&f.cluster.Port, "port", 9092, "the first broker's port, which the others follow; 0 for any free ones")
-	flags.StringVar(&f.http, "http", defaultDevHTTP, "the `address` of health checks, metrics and faults")
-	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil, "a `name` by which faults may be requested, besides localhost and IP addresses; may be repeated")
+	flags.StringVar(&f.http, "http", defaultDevHTTP, "the `address` of the console, health checks, metrics and faults")
+	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil, "a `name` by which the console and the faults may be reached, besides localhost and IP addresses; may be repeated")
 	flags.StringArrayVar(&f.cluster.Settings, "override", nil, "a broker setting as `key=value`; may be repeated")
 	return command
 }
@@ -83,8 +83,9 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 	// A closed terminal must not leave temporary data behind either.
 	ctx, releaseSignals := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 	defer releaseSignals()
+	console := cluster.Console()
 	server := web.Serve(listener, web.Options{
-		Metrics: cluster.Metrics(), Ready: cluster.Ready, API: cluster.API(), Hosts: append(f.allowedHosts, httpHost), Log: log,
+		Metrics: cluster.Metrics(), Ready: cluster.Ready, API: cluster.API(), Console: console, Hosts: append(f.allowedHosts, httpHost), Log: log,
 	})
 
 	if err = cluster.Start(ctx); err == nil {
@@ -98,5 +99,5 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 	}
 	// A later signal ends the process at once, unless it may be this one again.
 	defer time.AfterFunc(time.Second, releaseSignals).Stop()
-	return errors.Join(err, server.Close(), cluster.Close())
+	return errors.Join(err, server.Close(), console.Close(), cluster.Close())
 }

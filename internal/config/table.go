@@ -17,7 +17,7 @@ import (
 var (
 	brokerTable = newTable(nodeSettings(), networkSettings(), logSettings(), retentionSettings(), compactionSettings(), tieredStorageSettings(),
 		quorumSettings(), replicationSettings(), groupSettings(), transactionSettings(),
-		shareGroupSettings(), streamsGroupSettings(), securitySettings(), authorizationSettings(), quotaSettings())
+		shareGroupSettings(), streamsGroupSettings(), securitySettings(), authorizationSettings(), consoleSettings(), quotaSettings())
 	topicTable = newTable(topicSettings())
 )
 

@@ -32,6 +32,7 @@ const (
 func isOwnSetting(key string) bool {
 	return slices.Contains([]string{
 		"node.id", "broker.id", "process.roles", "log.dir", "log.dirs", "metadata.log.dir", "tidemark.http.address",
+		"tidemark.console.listener", "tidemark.console.hosts",
 		"listeners", "listener.security.protocol.map", "inter.broker.listener.name", "security.inter.broker.protocol",
 		"controller.listener.names", "controller.quorum.voters", "controller.quorum.bootstrap.servers",
 	}, key)

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/membership"
 	"github.com/tidemark-broker/tidemark/internal/peer"
@@ -53,6 +54,7 @@ type Node struct {
 	sockets []socket
 	http    net.Listener
 	member  *membership.Member // nil unless the node is a broker
+	acls    func() (*acl.Table, error)
 	ready   atomic.Bool
 	// served is set once the broker has had its roles.
 	served bool

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/api"
 	"github.com/tidemark-broker/tidemark/internal/broker"
 	"github.com/tidemark-broker/tidemark/internal/cleaner"
+	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/coordinator"
 	"github.com/tidemark-broker/tidemark/internal/fetch"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -46,6 +47,7 @@ type parts struct {
 	// api holds the voter and the broker's parts, as far as the node has those roles.
 	api     api.Options
 	handler *api.API
+	console config.Console
 	security
 }
 
@@ -55,6 +57,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.Log = log
 	p := &parts{codecs: record.NewCodecs(), refusals: rateLimited(n.Log)}
 	p.api = api.Options{Config: n.Config, Refusals: p.refusals, LogLevel: level, Metrics: n.Metrics}
+	if err := n.planConsole(p); err != nil {
+		return err
+	}
 	if err := n.openSecurity(ctx, p); err != nil {
 		return err
 	}
@@ -84,7 +89,7 @@ func (n *Node) start(ctx context.Context) error {
 	n.exportState(p)
 	if n.http != nil {
 		ready := func() error { return n.checkReady(p.api.Voter, p.api.Member) }
-		n.onStop(web.Serve(n.http, web.Options{Metrics: n.Metrics, Ready: ready, Profiles: n.Config.ServeProfiles, Log: p.refusals}).Close)
+		n.onStop(web.Serve(n.http, n.withConsole(p, web.Options{Metrics: n.Metrics, Ready: ready, Profiles: n.Config.ServeProfiles, Log: p.refusals})).Close)
 	}
 	front := n.newServer(p)
 	n.onStop(func() error { n.leave(p); return nil })

@@ -24,6 +24,8 @@ type Options struct {
 	// besides localhost and IP addresses.
 	API   http.Handler
 	Hosts []string
+	// Console, if set, serves / and what is under /console/ and /api/console/, to the same Hosts.
+	Console http.Handler
 	// Profiles turns on /debug/pprof/.
 	Profiles bool
 	// Log should be rate-limited, as clients can make it speak.
@@ -78,6 +80,11 @@ func routes(options Options) http.Handler {
 	}
 	if options.API != nil {
 		mux.Handle("/api/", Guard(options.Hosts, options.API))
+	}
+	if options.Console != nil {
+		for _, pattern := range []string{"/{$}", "/console/", "/api/console/"} {
+			mux.Handle(pattern, Guard(options.Hosts, options.Console))
+		}
 	}
 	return mux
 }
