@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
-	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/server"
 )
