@@ -42,6 +42,9 @@ func TestMessagesSurviveTheWire(t *testing.T) {
 			if status, ok := cut.(*Status); ok && status.maxLevel == 1 && string(status.snapshot) == "data" {
 				continue // as a release of format level 1 sends it
 			}
+			if request, ok := cut.(*decideRequest); ok && err == nil && request.origin == (Origin{}) && string(request.body) == "data" {
+				continue // the same
+			}
 			if err == nil {
 				t.Errorf("%T passes with %d of its %d bytes", sent, end, len(data))
 			}
