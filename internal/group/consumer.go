@@ -42,7 +42,7 @@ type Timing struct {
 // consumerGroup is what a group of KIP-848 has besides its offsets. The broker
 // computes a target for each member, and each moves towards its own as it heartbeats.
 type consumerGroup struct {
-	GroupEpoch
+	CurrentEpoch
 	target  TargetEpoch
 	members map[string]*consumer
 	// regexes holds what each regular expression in use matched.

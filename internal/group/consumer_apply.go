@@ -35,8 +35,8 @@ func (s *State) applyConsumer(g *group, r ConsumerRecord) {
 	}
 	c := s.consumerGroupOf(g)
 	switch value := r.Value.(type) {
-	case *GroupEpoch:
-		c.GroupEpoch = *value
+	case *CurrentEpoch:
+		c.CurrentEpoch = *value
 	case *LegacyTopics:
 		c.hasTopicsRecord = true
 	case *TargetEpoch:

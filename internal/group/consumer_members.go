@@ -32,7 +32,7 @@ func (s *State) consumerGroupIsFull() error {
 // subscribe stores what the member named id asks for, and renews its session.
 // before is that member, or the one whose place it takes, or nil.
 func (s *State) subscribe(now time.Time, g *group, before *consumer, id string, sub Subscription) (*consumer, error) {
-	if before != nil && before.id == id && before.Subscription.equal(&sub) {
+	if before != nil && before.id == id && before.equal(&sub) {
 		s.renewConsumer(now, g, before)
 		return before, nil
 	}
@@ -83,7 +83,7 @@ func sameText(a, b *string) bool { return a == b || a != nil && b != nil && *a =
 func (s *State) raiseEpoch(now time.Time, g *group, cause Cause, records ...ConsumerRecord) error {
 	c := g.consumer
 	first := !c.isAssigning() || len(c.members) == 0
-	err := s.store(now, g, append(records, ConsumerRecord{Type: groupEpochRecord, Value: &GroupEpoch{c.Epoch + 1, c.TopicsHash}})...)
+	err := s.store(now, g, append(records, ConsumerRecord{Type: groupEpochRecord, Value: &CurrentEpoch{c.Epoch + 1, c.TopicsHash}})...)
 	if err == nil && first {
 		c.cause, c.causedAt = cause, now
 	}

@@ -116,7 +116,7 @@ func (a *actor) assign(members []Member) map[string][]byte {
 
 func (a *actor) leave() {
 	if a.classic {
-		a.h.leave(Identity{MemberID: a.id})
+		_ = a.h.leave(Identity{MemberID: a.id})
 		a.id = ""
 	} else {
 		_, _ = a.h.newReader(a.id).send(leaveEpoch)
@@ -154,7 +154,7 @@ func storedConsumers(s *State) any {
 		return nil
 	}
 	c := g.consumer
-	all := []any{c.GroupEpoch, c.target, c.holders, c.offers, c.classicMembers, s.memory.held}
+	all := []any{c.CurrentEpoch, c.target, c.holders, c.offers, c.classicMembers, s.memory.held}
 	for _, m := range c.ordered() {
 		all = append(all, m.id, m.Subscription, m.Holding, m.target)
 	}

@@ -36,7 +36,7 @@ type ConsumerRecord struct {
 	Value ConsumerValue
 }
 
-// ConsumerValue is a *GroupEpoch, *LegacyTopics, *Subscription, *TargetEpoch,
+// ConsumerValue is a *CurrentEpoch, *LegacyTopics, *Subscription, *TargetEpoch,
 // *Target, *Holding or *Matches.
 type ConsumerValue interface {
 	appendTo(dst []byte) []byte
@@ -44,8 +44,8 @@ type ConsumerValue interface {
 	readFrom(r *kbin.Reader)
 }
 
-// GroupEpoch rises when the members, their subscriptions or their topics change.
-type GroupEpoch struct {
+// CurrentEpoch is the group epoch, which rises when the members, their subscriptions or their topics change.
+type CurrentEpoch struct {
 	Epoch int32
 	// TopicsHash stands for the topics that the last target was computed from.
 	TopicsHash int64
@@ -120,7 +120,7 @@ type Matches struct {
 func newConsumerValue(recordType uint16) ConsumerValue {
 	switch recordType {
 	case groupEpochRecord:
-		return new(GroupEpoch)
+		return new(CurrentEpoch)
 	case legacyTopicsRecord:
 		return new(LegacyTopics)
 	case subscriptionRecord:
@@ -186,11 +186,13 @@ func decodeConsumerRecord(key, value []byte) (groupID string, r ConsumerRecord, 
 	return groupID, r, true, nil
 }
 
-func (v *GroupEpoch) appendTo(dst []byte) []byte {
+func (v *CurrentEpoch) appendTo(dst []byte) []byte {
 	return appendTag(kbin.AppendInt32(dst, v.Epoch), kbin.AppendInt64(nil, v.TopicsHash))
 }
 
-func (v *GroupEpoch) readFrom(r *kbin.Reader) { v.Epoch, v.TopicsHash = r.Int32(), readTag(r).Int64() }
+func (v *CurrentEpoch) readFrom(r *kbin.Reader) {
+	v.Epoch, v.TopicsHash = r.Int32(), readTag(r).Int64()
+}
 
 func (*LegacyTopics) appendTo(dst []byte) []byte {
 	return append(kbin.AppendCompactArrayLen(dst, 0), noTags)

@@ -38,7 +38,7 @@ func (s *State) refreshTarget(now time.Time, g *group) error {
 	}
 	// The epoch comes last, so a target that is stored only in part is computed again.
 	records = append(records,
-		ConsumerRecord{Type: groupEpochRecord, Value: &GroupEpoch{c.Epoch, hashTopics(input.Topics)}},
+		ConsumerRecord{Type: groupEpochRecord, Value: &CurrentEpoch{c.Epoch, hashTopics(input.Topics)}},
 		ConsumerRecord{Type: targetEpochRecord, Value: &TargetEpoch{c.Epoch, now.UnixMilli()}})
 	if err := s.storeInParts(now, g, records); err != nil {
 		return err

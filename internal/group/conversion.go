@@ -66,7 +66,7 @@ func (s *State) upgradeRecords(g *group, joiner Identity) ([]ConsumerRecord, err
 		epoch = max(epoch, g.generation)
 	}
 	records := []ConsumerRecord{
-		{Type: groupEpochRecord, Value: &GroupEpoch{Epoch: epoch}},
+		{Type: groupEpochRecord, Value: &CurrentEpoch{Epoch: epoch}},
 		{Type: targetEpochRecord, Value: &TargetEpoch{Epoch: epoch}},
 	}
 	for _, m := range g.members {

@@ -56,7 +56,7 @@ func TestOffsetsByTopicID(t *testing.T) {
 	commit := Commit{Group: testGroup, Generation: -1, RetentionMs: -1, ByTopicID: true, Offsets: byID()}
 	h.wantError(h.Commit(h.now, &commit), nil)
 	fetch := Fetch{Group: testGroup, ByTopicID: true, Offsets: byID()}
-	h.Fetch(&fetch)
+	h.wantError(h.Fetch(&fetch), nil)
 	for _, offsets := range [][]PartitionOffset{commit.Offsets, fetch.Offsets} {
 		h.wantEqual(codes(offsets), []kafka.ErrorCode{kafka.None, kafka.UnknownTopicID})
 	}
@@ -66,7 +66,7 @@ func TestOffsetsByTopicID(t *testing.T) {
 func TestFetchingFromNowhereSucceedsAndCreatesNothing(t *testing.T) {
 	h := newHarness(t)
 	fetch := Fetch{Group: testGroup, Offsets: []PartitionOffset{offsetAt("orders", 0, 0), offsetAt("missing", 0, 0)}}
-	h.Fetch(&fetch)
+	h.wantError(h.Fetch(&fetch), nil)
 	for _, o := range fetch.Offsets {
 		h.wantEqual([]any{o.Offset, o.Code}, []any{Offset{Offset: -1, LeaderEpoch: -1}, kafka.None})
 	}

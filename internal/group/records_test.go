@@ -103,7 +103,7 @@ func TestEveryVersionOfAnOffsetIsRead(t *testing.T) {
 			h.replay(test.key, test.value)
 			h.Start(h.now)
 			fetch := Fetch{Group: testGroup, Offsets: []PartitionOffset{offsetAt("orders", 2, 0)}}
-			h.Fetch(&fetch)
+			h.wantError(h.Fetch(&fetch), nil)
 			h.wantEqual(fetch.Offsets[0].Offset, Offset{
 				Offset: 42, LeaderEpoch: test.epoch, Metadata: "m", CommitTimeMs: 100, ExpireTimeMs: test.expiry, TopicID: h.catalog["orders"].ID,
 			})

@@ -17,7 +17,7 @@ func describeConsumerKey(fields Fields, stored group.StoredRecord) Fields {
 // describeConsumerValue adds the value of a consumer group's record. raw says that it has more than that shows.
 func describeConsumerValue(fields Fields, stored group.ConsumerValue) (_ Fields, raw bool) {
 	switch value := stored.(type) {
-	case *group.GroupEpoch:
+	case *group.CurrentEpoch:
 		return fields.with("epoch", value.Epoch), false
 	case *group.TargetEpoch:
 		if fields = fields.with("epoch", value.Epoch); value.TimeMs > 0 {

@@ -88,7 +88,7 @@ func (s *sharing) awaitShared(groupType string, members ...*sharer) {
 		}
 		listed, err := s.describe()
 		if groupType == "classic" && !errors.Is(err, kerr.GroupIDNotFound) || groupType == "consumer" && listed.State != "Stable" {
-			return fmt.Errorf("as a consumer group it is %q, with error %v", listed.State, err)
+			return errors.Join(fmt.Errorf("as a consumer group it is %q", listed.State), err)
 		}
 		return nil
 	})

@@ -78,7 +78,7 @@ func (o *ownership) start(r *run) {
 }
 
 func (o *ownership) enlist(name string, longestStay, longestAbsence time.Duration, arrive func(m *owner, stay int) protocol) {
-	m := &owner{ownership: o, name: name, host: o.cluster.host(name), rng: random(o.seed, name)}
+	m := &owner{ownership: o, name: name, host: o.host(name), rng: random(o.seed, name)}
 	o.members, o.clientHosts = append(o.members, m), append(o.clientHosts, m.host)
 	o.crew.add(func(ctx context.Context) {
 		defer m.hangUp()
