@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,6 +31,7 @@ const (
 	// maxLoggingIn is one, so that visitors who come together share one client where there is
 	// no login, and so that the brokers' delay after a failure slows down all guessing.
 	maxLoggingIn = 1
+	dialWithin   = 5 * time.Second
 	anonymous    = "User:ANONYMOUS"
 )
 
@@ -113,7 +115,11 @@ func (c *Console) connect(ctx context.Context, login ...sasl.Mechanism) (*admin.
 			"client.id": "tidemark-console", "default.api.timeout.ms": "8000", "request.timeout.ms": "5000", "acks": "1", "linger.ms": "0",
 		},
 		Overrides: []kgo.Opt{
-			kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) { return c.options.Dial(ctx, address) }),
+			kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
+				ctx, cancel := context.WithTimeout(ctx, dialWithin)
+				defer cancel()
+				return c.options.Dial(ctx, address)
+			}),
 			kgo.SASL(login...),
 			kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		},

@@ -3,6 +3,7 @@ package console_test
 import (
 	"bytes"
 	"fmt"
+	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -123,4 +124,21 @@ topics:
 	must(t, client.ProduceSync(t.Context(), large...).FirstErr())
 	v.expect("GET records?topic=large&partition=0", 200, `"from":10,"next":60`, `€","bytes":30000,"cut":true`, `"moreHeaders":8`)
 	v.expect("GET records?topic=large&partition=0&offset=0", 200, `"from":0,"next":50`)
+}
+
+func TestTheConsoleOutlastsFaultsAndARemappedPort(t *testing.T) {
+	// The advertised port leads to no broker, as within a container.
+	elsewhere, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer elsewhere.Close()
+	cluster, v := startDev(t, 1, "topics: [{name: orders, records: [{value: kippers}]}]", "advertised.listeners=PLAINTEXT://"+elsewhere.Addr().String())
+	const records = "GET records?topic=orders&partition=0"
+	v.expect(records, 200, "kippers")
+	must(t, cluster.Crash(t.Context(), 1))
+	must(t, cluster.Restart(t.Context(), 1))
+	v.await(records, 200, "kippers")
+	v.expect(`POST records {"topic":"orders","value":"oysters"}`, 200)
+	must(t, cluster.Reset(t.Context()))
+	v.await(records, 200, "kippers", "!oysters")
+	v.await("GET topic?name=orders", 200, `"highWatermark":1`)
 }

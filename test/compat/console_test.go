@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -222,11 +223,14 @@ func (s *showroom) stage() {
 	}
 	s.commit("billing", "orders", 610, 620, 655)
 	s.commit("warehouse-export", "orders", 180, 340, 90)
+	member := s.client(kgo.ConsumerGroup("billing"), kgo.ClientID("billing-eu-1"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
+	must(s.t, "joining a group", member.PollRecords(bounded(s.t), 1).Err())
 	transactor := s.client(kgo.TransactionalID("checkout-7"), kgo.TransactionTimeout(10*time.Minute))
 	must(s.t, "beginning a transaction", transactor.BeginTransaction())
 	order.Partition = 1
 	s.produce(transactor, 190, order)
 	s.inflict("hold", object{"broker": 3})
+	s.t.Cleanup(func() { s.inflict("heal", object{"broker": 3}) }) // or the member could not leave
 
 	var traffic sync.WaitGroup
 	s.t.Cleanup(traffic.Wait)
@@ -253,7 +257,7 @@ topics:
 	s.stage()
 	for _, page := range []struct{ name, address, shows string }{
 		{"cluster", "", "Leader"},
-		{"topics", "topics", "/s"},
+		{"topics", "topics", "orders In sync 3 3"},
 		{"records", "records?name=shipments.europe.tracking-events.v2&partition=0&offset=0", "00 00 00 00 07"},
 		{"tail", "records?name=__consumer_offsets", `"group": "warehouse-export"`},
 		{"faults", "faults", "Held"},
@@ -263,6 +267,14 @@ topics:
 	} {
 		s.open(s.url + "/#/" + page.address)
 		s.await("main", page.shows)
+		eventually(s.t, "the charts to fill", func() error {
+			var filled bool
+			s.evaluate(`[...document.querySelectorAll(".plot")].every((plot) => plot.querySelector("polyline")?.points.length >= 3)`, &filled)
+			if !filled {
+				return errors.New("one has fewer than three points")
+			}
+			return nil
+		})
 		s.inspect(page.name)
 	}
 }

@@ -3,7 +3,7 @@
 import { h, svg } from "./dom.js";
 
 const KEPT_MS = 5 * 60_000;
-const LEAST_SPAN_MS = 15_000;
+const LEAST_SPAN_MS = 10_000;
 const MAX_SERIES = 500;
 
 /** @typedef {{at: number, value: number}[]} Series */

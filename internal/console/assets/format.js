@@ -26,7 +26,7 @@ export function bytes(value) {
 /** @param {number} value */
 export function rate(value) {
 	if (!(value >= 0)) return UNKNOWN;
-	return `${value > 0 && value < 10 ? value.toFixed(1) : count(value)}/s`;
+	return value > 0 && value < 10 ? value.toFixed(1) : count(value);
 }
 
 /** In the visitor's own zone. @param {number} ms */

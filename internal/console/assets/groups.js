@@ -62,14 +62,14 @@ export function groupPage(context) {
 		verdictCard(group.verdict),
 		h(
 			"dl.stats",
-			ui.stat("Lag", count(group.verdict.lag), "double"),
+			ui.stat("Lag", count(group.verdict.lag)),
 			ui.stat("State", stateBadge(group.state)),
 			ui.stat("Members", count(group.memberCount)),
 			ui.stat("Protocol", group.classic ? "Classic" : "Consumer"),
 			ui.stat("Coordinator", `Broker ${group.coordinator}`),
 		),
 		ui.card(
-			"Lag",
+			"Lag over time",
 			"in records",
 			chart(remember(`lag ${group.name}`, group.verdict.lag), "coral", count),
 		),

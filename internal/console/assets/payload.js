@@ -10,10 +10,9 @@ const MAX_INDENT = 16;
 const MAX_LINE = 100;
 
 /** Lays JSON out without parsing it, which would round long numbers. @param {string} text */
-function json(text) {
+function json(text, isShort = text.length <= MAX_LINE) {
 	const tokens = text.match(TOKEN) ?? [];
 	let depth = 0;
-	const isShort = text.length <= MAX_LINE;
 	const newLine = (flat) =>
 		isShort ? flat : `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
 	return tokens.map((token, i) => {
@@ -61,7 +60,12 @@ export function inline(payload) {
 
 /** For a value. @param {Payload} payload */
 export function block(payload) {
-	const draw = { json, decoded: json, binary: dump }[payload.kind] ?? String;
+	const draw =
+		{
+			json,
+			decoded: (text) => json(text, text.length <= 3 * MAX_LINE),
+			binary: dump,
+		}[payload.kind] ?? String;
 	const rest =
 		payload.cut && h("em", `\n… the start of ${bytes(payload.bytes)}`);
 	return h(

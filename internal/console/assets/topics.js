@@ -56,7 +56,7 @@ function topicTable(topics) {
 		["Replicas", "number.wide"],
 		["Size", "number.wide"],
 		["Records", "number.wide"],
-		["Written", "number"],
+		["Records/s", "number"],
 		["", "wide.figure"],
 	];
 	const rows = topics.map((topic) => {
@@ -163,7 +163,7 @@ function topicStats(topic) {
 	const { series, now } = throughput(topic);
 	return h(
 		"dl.stats",
-		ui.stat("Written", [now, sparkline(series, "tide")], "double"),
+		ui.stat("Records a second", [now, sparkline(series, "tide")], "double"),
 		ui.stat("Records", count(topic.records)),
 		ui.stat("Size", bytes(topic.bytes)),
 		ui.stat("Partitions", count(topic.partitions)),
