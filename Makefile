@@ -51,6 +51,8 @@ sim: ## Simulate a cluster under faults for each of SEEDS, a number or a range
 	$(SIM_TEST) -timeout 0 -run TestSeeds ./sim $(ARGS) -seeds $(SEEDS)
 
 compat: clients kafka ## Run every client and Kafka's tools against the broker, and the long crash, flood and cluster tests
+	@test/require chromium
+	@test/require chromedriver chromium-driver
 	$(PROCESS_TEST) -tags clients -timeout 60m ./compat -long $(ARGS)
 	$(PROCESS_TEST) ./conformance -slow
 

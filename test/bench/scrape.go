@@ -83,7 +83,7 @@ func scrapeCrowd(ctx context.Context, r *round) ([]float64, error) {
 	var page []byte
 	for i := range 1 + later {
 		took, err := r.measure(func() (err error) {
-			page, err = scrape(ctx, r.nodes[0].HTTPAddr)
+			page, err = download(ctx, "http://"+r.nodes[0].HTTPAddr+"/metrics")
 			return err
 		})
 		switch {
@@ -104,9 +104,9 @@ func scrapeCrowd(ctx context.Context, r *round) ([]float64, error) {
 	return []float64{1000 * first.Seconds(), 1000 * slowest.Seconds(), 1000 * cpu.Seconds() / later, float64(series)}, nil
 }
 
-// scrape asks for gzip, as Prometheus does.
-func scrape(ctx context.Context, address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/metrics", nil)
+// download asks for gzip, as Prometheus does.
+func download(ctx context.Context, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func scrape(ctx context.Context, address string) ([]byte, error) {
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the scrape got %s: %.200s", response.Status, page)
+		err = fmt.Errorf("%s got %s: %.200s", url, response.Status, page)
 	}
 	return page, err
 }

@@ -44,6 +44,7 @@ func suites() []suite {
 		quotasSuite(),
 		aclsSuite(),
 		scrapeSuite(),
+		consoleSuite(),
 	}
 }
 

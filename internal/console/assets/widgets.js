@@ -27,7 +27,7 @@ export function keep(query, name, value) {
 export function heading(title, above, ...tools) {
 	document.title = `${title} · Tidemark`;
 	const text = h("div.title", above && h("p.above", above), h("h1", title));
-	return h("div.heading", text, h("div.tools", tools));
+	return h("div.heading", text, tools.length > 0 && h("div.tools", tools));
 }
 
 /** @param {string} text @param {"good" | "warn" | "bad" | "info" | ""} [tone] */
