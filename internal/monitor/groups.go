@@ -74,13 +74,15 @@ func (b *Broker) collectGroup(s *scrape, g *group.Progress, backlogs backlogs, n
 		totalRecords int64
 		mostSeconds  float64
 		allCounted   = true
+		allTimed     = true
 	)
 	for _, position := range g.Positions {
 		backlog := backlogs[position]
 		records := backlog.HighWatermark - position.Offset
 		seconds, timed := age(backlog, now)
 		totalRecords, mostSeconds = totalRecords+max(records, 0), max(mostSeconds, seconds)
-		allCounted, unknown = allCounted && backlog.Known, unknown+oneIf(!timed)
+		allCounted, allTimed = allCounted && backlog.Known, allTimed && timed
+		unknown += oneIf(!backlog.Known || !timed)
 		if !s.groupPartitions.take(seriesOfPosition) {
 			continue
 		}
@@ -97,7 +99,7 @@ func (b *Broker) collectGroup(s *scrape, g *group.Progress, backlogs backlogs, n
 	if allCounted {
 		s.add(f.records, totalRecords, name)
 	}
-	if unknown == 0 {
+	if allTimed {
 		s.addFloat(f.seconds, mostSeconds, name)
 	}
 	return unknown
