@@ -41,7 +41,7 @@ func newProducerLink(t *testing.T, settings ...string) *producerLink {
 	host := partitiontest.New(t)
 	l := &producerLink{
 		t: t, host: host, topic: host.Create("log", 2, settings...),
-		api:    &API{Options: Options{Partitions: host.Manager, Refusals: zap.NewNop()}},
+		api:    &API{Options: Options{Partitions: host.Manager, Refusals: zap.NewNop()}, endpoints: []*endpoint{kmsg.Produce: {}}},
 		client: &server.Client{Remote: &net.TCPAddr{}},
 	}
 	l.decide(1, partitiontest.Self, silentFollower)
@@ -67,7 +67,7 @@ func (l *producerLink) send(partitions ...int32) server.Later {
 	}
 	raw := &server.Request{Body: request.AppendTo(nil), Client: l.client}
 	raw.Version = unhintedProduceVersion
-	later, err := l.api.produce(call{ctx: l.t.Context(), client: l.client}, raw, &wire.Response{})
+	later, err := l.api.produce(call{ctx: l.t.Context(), client: l.client, route: &route{key: kmsg.Produce}}, raw, &wire.Response{})
 	if later == nil || err != nil {
 		l.t.Fatalf("the write did not wait; its error is %v", err)
 	}
