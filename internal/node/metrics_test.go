@@ -111,7 +111,9 @@ func TestTrafficAndErrorsAreCounted(t *testing.T) {
 			}},
 		}}
 		ask[*kmsg.FetchResponse](leader, fetch)
-		leader.offer("t", []byte("no batch"))
+		if leader.offer("t", []byte("no batch")) == 0 {
+			t.Error("text was taken for a batch")
+		}
 		if leader.create("t", 1, 1) == nil {
 			t.Error("a topic was created twice")
 		}

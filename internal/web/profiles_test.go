@@ -1,0 +1,26 @@
+package web
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+func TestProfileRoutes(t *testing.T) {
+	handler := routes(Options{Metrics: prometheus.NewRegistry(), Profiles: true})
+	for path, want := range map[string]int{
+		"heap":                 http.StatusOK,
+		"profile?seconds=0.01": http.StatusOK,
+		"profile?seconds=301":  http.StatusBadRequest,
+		"trace?seconds=soon":   http.StatusBadRequest,
+		"cmdline":              http.StatusNotFound,
+	} {
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/debug/pprof/"+path, nil))
+		if answer.Code != want || answer.Body.Len() == 0 {
+			t.Errorf("%s got %d and %d bytes, want %d and some", path, answer.Code, answer.Body.Len(), want)
+		}
+	}
+}
