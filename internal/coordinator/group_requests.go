@@ -151,34 +151,12 @@ func (c *Groups) Delete(ctx context.Context, groupIDs []string) []error {
 
 // List gives every group that this broker coordinates.
 func (c *Groups) List(ctx context.Context) ([]group.Summary, error) {
-	return gather(ctx, c, (*group.State).Summaries)
+	return gather(ctx, c.runtime, (*group.State).Summaries)
 }
 
 // Activities describes those of the groups that this broker coordinates, or all of its groups if none is named.
 func (c *Groups) Activities(ctx context.Context, groupIDs []string) ([]insight.Activity, error) {
-	return gather(ctx, c, func(state *group.State) []insight.Activity { return state.Activities(groupIDs) })
-}
-
-// gather joins what each shard lists.
-func gather[T any](ctx context.Context, c *Groups, list func(*group.State) []T) ([]T, error) {
-	shards := c.runtime.allShards()
-	lists := make([][]T, len(shards))
-	outcomes := doEach(ctx, len(shards), func(i int) (*groupShard, error) {
-		return shards[i], nil
-	}, func(i int, state *group.State, _ time.Time) error {
-		lists[i] = list(state)
-		return nil
-	})
-	var all []T
-	for i, err := range outcomes {
-		switch {
-		case err == nil:
-			all = append(all, lists[i]...)
-		case !errors.Is(err, kafka.NotCoordinator):
-			return nil, err
-		}
-	}
-	return all, nil
+	return gather(ctx, c.runtime, func(state *group.State) []insight.Activity { return state.Activities(groupIDs) })
 }
 
 // do and park serve the requests that need a valid group id.

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -136,4 +137,26 @@ func doEach[M machine, R any](ctx context.Context, count int, find func(i int) (
 		}
 	}
 	return outcomes
+}
+
+// gather joins what each shard lists.
+func gather[M machine, R, T any](ctx context.Context, r *runtime[M, R], list func(M) []T) ([]T, error) {
+	shards := r.allShards()
+	lists := make([][]T, len(shards))
+	outcomes := doEach(ctx, len(shards), func(i int) (*shard[M, R], error) {
+		return shards[i], nil
+	}, func(i int, m M, _ time.Time) error {
+		lists[i] = list(m)
+		return nil
+	})
+	var all []T
+	for i, err := range outcomes {
+		switch {
+		case err == nil:
+			all = append(all, lists[i]...)
+		case !errors.Is(err, kafka.NotCoordinator):
+			return nil, err
+		}
+	}
+	return all, nil
 }

@@ -170,26 +170,12 @@ type ListedTransaction struct {
 
 // List gives the ids that this broker coordinates and that wanted, which must be quick, picks.
 func (c *Transactions) List(ctx context.Context, wanted func(txn.Transaction) bool) ([]ListedTransaction, error) {
-	shards := c.runtime.allShards()
-	lists := make([][]ListedTransaction, len(shards))
-	outcomes := doEach(ctx, len(shards), func(i int) (*transactionShard, error) {
-		return shards[i], nil
-	}, func(i int, l *ledger, _ time.Time) error {
+	return gather(ctx, c.runtime, func(l *ledger) (listed []ListedTransaction) {
 		for id, t := range l.All {
 			if wanted(t) {
-				lists[i] = append(lists[i], ListedTransaction{ID: id, ProducerID: t.Producer.ID, Phase: t.Phase})
+				listed = append(listed, ListedTransaction{ID: id, ProducerID: t.Producer.ID, Phase: t.Phase})
 			}
 		}
-		return nil
+		return listed
 	})
-	var all []ListedTransaction
-	for i, err := range outcomes {
-		switch {
-		case err == nil:
-			all = append(all, lists[i]...)
-		case !errors.Is(err, kafka.NotCoordinator):
-			return nil, err
-		}
-	}
-	return all, nil
 }
