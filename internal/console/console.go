@@ -45,8 +45,8 @@ var assets embed.FS
 
 // Options say how the console reaches its cluster.
 type Options struct {
-	// Seeds gives brokers' addresses on one listener for clients.
-	Seeds func() []string
+	// Seed is a broker's address on a listener for clients.
+	Seed string
 	// Dial reaches that listener. It does TLS if there is any, and never shows a certificate.
 	Dial peer.Dial
 	// Mechanisms are the listener's SASL mechanisms. With none, there is no login.

@@ -109,7 +109,7 @@ func (c *Console) sessionOf(ctx context.Context, r *http.Request) (*session, err
 
 func (c *Console) connect(ctx context.Context, login ...sasl.Mechanism) (*admin.Client, error) {
 	return admin.Connect(ctx, admin.Options{
-		Seeds: c.options.Seeds(),
+		Seeds: []string{c.options.Seed},
 		// With acks=1 a record can be sent while a follower is held back, which is when it shows most.
 		Properties: map[string]string{
 			"client.id": "tidemark-console", "default.api.timeout.ms": "8000", "request.timeout.ms": "5000", "acks": "1", "linger.ms": "0",

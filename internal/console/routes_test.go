@@ -53,6 +53,12 @@ func TestAPartitionIsPicturedWithItsReplicasAndGroups(t *testing.T) {
 		`{"group":"billing","offset":2,"lag":3}`)
 	must(t, cluster.Heal(t.Context(), 2))
 	v.await("GET topic?name=orders", 200, `"highWatermark":8`, `"lag":6`)
+
+	// A client goes round the brokers that it knows, so one request proves little.
+	must(t, cluster.Isolate(t.Context(), 2))
+	for range 3 {
+		v.expect("GET topics", 200, `"name":"orders"`, "The offsets on broker 2")
+	}
 }
 
 func TestListsArePagedAndMistakesNamed(t *testing.T) {

@@ -3,7 +3,6 @@ package devcluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -12,9 +11,14 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/console"
 )
 
+// anyBrokerAddress leads the console to whichever broker is up.
+const anyBrokerAddress = "any.invalid:" + internalPort
+
+var errBrokerAway = errors.New("the broker is down or isolated")
+
 // Console makes the web console of a cluster without TLS. The caller closes it.
 func (c *Cluster) Console() *console.Console {
-	options := console.Options{Seeds: c.consoleSeeds, Dial: c.dialAsClient, ACLs: c.acls, Dev: true, Log: c.log}
+	options := console.Options{Seed: anyBrokerAddress, Dial: c.dialAsClient, ACLs: c.acls, Dev: true, Log: c.log}
 	options.LocalOnly = c.options.Host == "localhost" || net.ParseIP(c.options.Host).IsLoopback()
 	if protocol := c.options.protocol(); protocol.HasSASL() {
 		for _, m := range c.settings.Security(protocol.String()).Mechanisms {
@@ -24,23 +28,33 @@ func (c *Cluster) Console() *console.Console {
 	return console.New(options)
 }
 
-// consoleSeeds are names that dialAsClient cannot take for advertised addresses.
-func (c *Cluster) consoleSeeds() (seeds []string) {
-	for _, b := range c.brokers {
-		seeds = append(seeds, b.internalAddress())
-	}
-	return seeds
-}
-
-// dialAsClient reaches a broker's port for clients, wherever that is advertised
-// to be. It spares the console the wait for a broker that is isolated.
+// dialAsClient reaches a broker's port for clients, wherever that is advertised to be.
 func (c *Cluster) dialAsClient(ctx context.Context, address string) (net.Conn, error) {
 	_, port, _ := net.SplitHostPort(address) // without one, no broker matches
-	place := slices.IndexFunc(c.brokers, func(b *member) bool { return address == b.internalAddress() || port == b.advertisedPort() })
-	if place < 0 || !c.brokers[place].isUp() {
-		return nil, fmt.Errorf("the broker at %s is down or isolated", address)
+	up := c.brokersUp()
+	place := slices.IndexFunc(up, func(b *member) bool { return address == anyBrokerAddress || port == b.advertisedPort() })
+	if place < 0 {
+		// A client goes on to another broker only after the network's own kind of error.
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: errBrokerAway}
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", c.brokers[place].address())
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", up[place].address())
+	if err != nil {
+		return nil, err
+	}
+	return consoleConn{socket, up[place]}, nil
+}
+
+// consoleConn spares the console the wait for a broker that is isolated.
+type consoleConn struct {
+	net.Conn
+	broker *member
+}
+
+func (c consoleConn) Write(p []byte) (int, error) {
+	if c.broker.isolation.isShut() {
+		return 0, &net.OpError{Op: "write", Net: "tcp", Err: errBrokerAway}
+	}
+	return c.Conn.Write(p)
 }
 
 func (m *member) advertisedPort() string {

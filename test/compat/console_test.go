@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"crypto/x509/pkix"
 	"errors"
 	"flag"
 	"fmt"
@@ -16,8 +17,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+	"github.com/tidemark-broker/tidemark/test/internal/pki"
+	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
 var screenshots = flag.String("screenshots", "", "a `directory` for pictures of the console's pages")
@@ -32,7 +36,8 @@ type showroom struct {
 func TestConsole(t *testing.T) {
 	session := startBrowser(t).session
 	for name, test := range map[string]func(*browser){
-		"record": followARecord, "held": watchAHeldFollower, "html": showHTMLAsText, "login": logInAndOut, "pages": tourThePages,
+		"record": followARecord, "held": watchAHeldFollower, "html": showHTMLAsText, "login": logInAndOut,
+		"search": searchAndPage, "served": browseASecuredCluster, "pages": tourThePages,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := &browser{t, session}
@@ -176,6 +181,29 @@ func showHTMLAsText(b *browser) {
 	mustBeText("td.text")
 }
 
+func searchAndPage(b *browser) {
+	seed := "topics:\n"
+	for i := range 60 {
+		seed += fmt.Sprintf("  - {name: topic-%02d}\n", i)
+	}
+	s := openShowroom(b, 1, seed+"  - {name: wide, partitions: 30}")
+	s.click("Topics")
+	s.await(".pager", "1–50 of 63")
+	s.act("//button[.='Next']", "value", object{"text": enterKey})
+	s.await("main", "51–63 of 63", "topic-59")
+	s.fill("Search topics", "topic-0")
+	s.await("tbody tr:first-child, tbody tr:last-child", "topic-00", "topic-09")
+	s.fill("Search topics", "wid")
+	s.await("tbody tr:first-child", "wide")
+	s.click("wide")
+	s.fill("Partition number", "27")
+	s.await(".picture:only-child", "Partition 27")
+	var focused string
+	if s.evaluate("document.activeElement.value", &focused); focused != "27" {
+		s.t.Errorf("an update took the focus from the search box, to %q", focused)
+	}
+}
+
 func logInAndOut(b *browser) {
 	s := openShowroom(b, 1, `
 topics: [{name: orders}, {name: salaries}]
@@ -194,6 +222,42 @@ acls: [{user: billing, allow: [Read], topic: orders}]`)
 	}
 	s.click("Log out")
 	s.await("main", "Log in to the cluster")
+}
+
+// browseASecuredCluster has one node's console reach the other two, by TLS and with the visitor's login.
+func browseASecuredCluster(b *browser) {
+	t, dir, authority := b.t, b.t.TempDir(), pki.NewAuthority("authority")
+	keyStore, trustStore := filepath.Join(dir, "node.pem"), filepath.Join(dir, "ca.pem")
+	must(t, "writing the key store", os.WriteFile(keyStore, authority.Issue(pkix.Name{CommonName: "node"}).KeyStorePEM(), 0o600))
+	must(t, "writing the trust store", os.WriteFile(trustStore, authority.CertificatePEM(), 0o600))
+	f := startSecuredFleet(t, cluster.Combined, map[string]string{
+		"tidemark.console.listener": "PLAINTEXT", "listener.security.protocol.map": "PLAINTEXT:SASL_SSL,CONTROLLER:PLAINTEXT",
+		"ssl.keystore.type": "PEM", "ssl.keystore.location": keyStore, "ssl.truststore.type": "PEM", "ssl.truststore.location": trustStore,
+		"sasl.enabled.mechanisms": "PLAIN", "sasl.mechanism.inter.broker.protocol": "PLAIN",
+		"listener.name.plaintext.plain.sasl.jaas.config": securityClasses +
+			`plain.PlainLoginModule required username="node" password="n" user_node="n" user_alice="a";`,
+	}, rawclient.Access{TLS: authority.Client(nil), SASL: plain.Auth{User: "alice", Pass: "a"}.AsMechanism()})
+	s := &showroom{browser: b, url: "http://" + f.Nodes[0].HTTPAddr, seeds: f.Addrs()}
+	client := s.client(kgo.DialTLSConfig(f.access.TLS), kgo.SASL(f.access.SASL))
+	_, err := kadm.NewClient(client).CreateTopic(bounded(t), 3, 3, nil, "orders")
+	must(t, "creating a topic", err)
+	for partition := range int32(3) {
+		s.produce(client, 1, kgo.Record{Topic: "orders", Partition: partition, Value: fmt.Append(nil, "order-", partition)})
+	}
+	s.open(s.url + "/#/records?name=orders")
+	s.fill("user", "alice")
+	s.fill("password", "a"+enterKey)
+	s.await(".records", "order-0", "order-1", "order-2")
+	if text := s.text("body"); strings.Contains(text, "Faults") || strings.Contains(text, "Send a record") {
+		t.Errorf("the page offers changes: %s", text)
+	}
+	s.click("Cluster")
+	s.await("main", "Brokers up 3 of 3", "Leader", "Voter")
+	must(t, "killing a node", f.Nodes[2].Kill())
+	s.await("main", "Brokers up 2 of 3", "Fenced", "Under-replicated 3")
+	s.open(s.url + "/#/topic?name=orders")
+	s.await(".pictures", "2 of 3 in sync", "out LEO")
+	s.inspect("degraded")
 }
 
 // inspect checks that the page fits the screen, light and dark, wide and narrow.

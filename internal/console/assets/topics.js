@@ -163,7 +163,7 @@ function topicStats(topic) {
 	const { series, now } = throughput(topic);
 	return h(
 		"dl.stats",
-		ui.stat("Records a second", [now, sparkline(series, "tide")], "double"),
+		ui.stat("Records/s", [now, sparkline(series, "tide")], "double"),
 		ui.stat("Records", count(topic.records)),
 		ui.stat("Size", bytes(topic.bytes)),
 		ui.stat("Partitions", count(topic.partitions)),
