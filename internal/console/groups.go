@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -62,10 +63,10 @@ type lagRow struct {
 func (v visit) groups(ctx context.Context) (any, error) {
 	var view groupsView
 	listed, err := v.client.Groups(ctx)
-	if err != nil && len(listed) == 0 {
-		return nil, err
-	} else if err != nil {
+	if failed, ok := errors.AsType[*kadm.ShardErrors](err); ok && !failed.AllFailed {
 		view.Unknown = append(view.Unknown, "Some groups: "+err.Error())
+	} else if err != nil {
+		return nil, err
 	}
 	wanted := pageOf(v, matching(v, listed, func(g kadm.ListedGroup) string { return g.Group }), rowsPerPage)
 	commits, gaps := v.commitsOf(ctx, namesOf(wanted.Items))
