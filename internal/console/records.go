@@ -19,6 +19,7 @@ import (
 const (
 	maxRecords       = 50
 	maxFetches       = 4
+	maxUnreadable    = 4
 	maxFetchBytes    = 1 << 20
 	maxInflatedBytes = 16 << 20
 	maxShownBytes    = 1 << 20
@@ -84,7 +85,9 @@ func (v visit) records(ctx context.Context) (any, error) {
 	return r.recordsView, err
 }
 
-func (r *reading) isFull() bool { return len(r.Records) >= maxRecords || r.shownBytes >= maxShownBytes }
+func (r *reading) isFull() bool {
+	return len(r.Records) >= maxRecords || r.shownBytes >= maxShownBytes || len(r.Unknown) >= maxUnreadable
+}
 
 func (r *reading) seek(ctx context.Context, offset, time int64) (err error) {
 	if r.Start, err = r.offsetAt(ctx, earliest); err != nil {
@@ -154,6 +157,12 @@ func (r *reading) readMore(ctx context.Context) error {
 		return err
 	}
 	r.End = max(r.End, answer.HighWatermark)
+	r.takeAll(answer, outcome)
+	return nil
+}
+
+// takeAll is given the outcome of the transactions that the answer does not list as aborted.
+func (r *reading) takeAll(answer *kmsg.FetchResponseTopicPartition, outcome string) {
 	aborted := answer.AbortedTransactions
 	for data := answer.RecordBatches; len(data) > 0 && !r.isFull(); {
 		batch, rest, cut := record.Next(data)
@@ -175,7 +184,6 @@ func (r *reading) readMore(ctx context.Context) error {
 			r.take(batch, outcome)
 		}
 	}
-	return nil
 }
 
 func (r *reading) take(batch record.Batch, transaction string) {
@@ -187,10 +195,10 @@ func (r *reading) take(batch record.Batch, transaction string) {
 		}
 		return !r.isFull()
 	})
-	if err != nil && len(r.Unknown) < maxFetches {
+	if err != nil {
 		r.Unknown = append(r.Unknown, fmt.Sprintf("Offsets %d to %d of partition %d: %v", r.Next, batch.LastOffset(), r.partition.Index, err))
 	}
-	if !r.isFull() {
+	if err != nil || !r.isFull() {
 		r.Next = max(r.Next, batch.NextOffset())
 	}
 }

@@ -81,7 +81,7 @@ func TestListsArePagedAndMistakesNamed(t *testing.T) {
 	v.expect("GET records?topic=wide&partition=14", 404, "0 to 13")
 	v.expect("GET records?topic=wide&partition=0&offset=x", 400, "whole number")
 	v.expect(`POST topics {"name":"wide"}`, 400, "exists")
-	v.expect(`POST topics {"nmae":"wide"}`, 400, "nmae")
+	v.expect(`POST topics {"title":"wide"}`, 400, "title")
 	v.expect(`POST records {"topic":"missing"}`, 404)
 	v.expect(`POST records {"topic":"wide","partition":14}`, 400)
 	v.expect(`POST records {"topic":"wide","copies":1001}`, 400)
@@ -130,6 +130,10 @@ topics:
 	must(t, client.ProduceSync(t.Context(), large...).FirstErr())
 	v.expect("GET records?topic=large&partition=0", 200, `"from":10,"next":60`, `€","bytes":30000,"cut":true`, `"moreHeaders":8`)
 	v.expect("GET records?topic=large&partition=0&offset=0", 200, `"from":0,"next":50`)
+
+	packer := connect(t, cluster, kgo.ProducerBatchMaxBytes(32<<20), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	must(t, packer.ProduceSync(t.Context(), &kgo.Record{Topic: "large", Value: make([]byte, 17<<20)}).FirstErr())
+	v.expect("GET records?topic=large&partition=0&offset=60", 200, `"records":[]`, `"next":61`, "too large to read")
 }
 
 func TestTheConsoleOutlastsFaultsAndARemappedPort(t *testing.T) {

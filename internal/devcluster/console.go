@@ -60,7 +60,7 @@ func (c consoleConn) Write(p []byte) (int, error) {
 func (m *member) advertisedPort() string {
 	for _, l := range m.cluster.settings.Advertised {
 		if l.Name == m.cluster.options.protocol().String() && l.Port != 0 {
-			return strconv.Itoa(int(l.Port) + m.id - 1)
+			return strconv.Itoa(l.Port + m.id - 1)
 		}
 	}
 	return m.port.String()
