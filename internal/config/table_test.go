@@ -62,7 +62,8 @@ func TestStatusTellsTheTruth(t *testing.T) {
 	visible := func(n *Node) any {
 		fields := *n
 		fields.given, fields.defaults, fields.Warnings, fields.Notices = nil, nil, nil, nil
-		return []any{fields, n.Security("B"), n.Logins(), n.Mechanism("B", "PLAIN"), n.ResolveTopic(Layers{}), n.Authorization(), n.GroupTiming(nil, Layers{}), n.GroupBounds()}
+		console, refusal := n.Console()
+		return []any{fields, console, refusal, n.Security("B"), n.Logins(), n.Mechanism("B", "PLAIN"), n.ResolveTopic(Layers{}), n.Authorization(), n.GroupTiming(nil, Layers{}), n.GroupBounds()}
 	}
 	base := load(t, file)
 
