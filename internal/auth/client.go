@@ -104,6 +104,14 @@ func (c *Client) Token(ctx context.Context) (string, error) {
 	return c.tokens.token(ctx)
 }
 
+// KeepFresh renews the client's token until ctx ends, so that no login with a
+// valid one waits for the issuer. It returns at once if there is nothing to renew.
+func (c *Client) KeepFresh(ctx context.Context) {
+	if c.tokens != nil && c.tokens.client != nil {
+		c.tokens.keepFresh(ctx)
+	}
+}
+
 // ScramUser is the credential that lets this client in. It is zero unless the mechanism is SCRAM.
 func (c *Client) ScramUser() ScramUser {
 	mechanism := ScramByName(c.Mechanism)

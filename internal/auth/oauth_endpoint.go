@@ -10,13 +10,18 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 )
 
-// endpointTimeout leaves a login that waits for the issuer time to finish.
-const endpointTimeout = 5 * time.Second
+const (
+	// endpointTimeout leaves a login that waits for the issuer time to finish.
+	endpointTimeout = 5 * time.Second
+	// shortestRenewedLife ends the ever more frequent attempts to replace a token that is running out.
+	shortestRenewedLife = 100 * time.Millisecond
+)
 
 // endpoint is a file, or an address of the issuer of tokens.
 type endpoint struct {
@@ -97,9 +102,12 @@ func (e *endpoint) call(ctx context.Context, method, body string, header http.He
 type tokenSource struct {
 	*endpoint
 	id, secret, scope string
-	// turn guards held, also while asking, so that a node's many connections share one token.
+	// turn is held while asking, so that a node's many connections share one token.
 	turn chan struct{}
-	held *heldToken
+	held atomic.Pointer[heldToken]
+	// renewed wakes keepFresh, and isKeptFresh is set while that runs.
+	renewed     chan struct{}
+	isKeptFresh atomic.Bool
 }
 
 type heldToken struct {
@@ -114,7 +122,7 @@ func newTokenSource(settings config.OAuth, entry jaasEntry) (*tokenSource, error
 	}
 	options := entry.options(oauthModule)
 	s := &tokenSource{
-		endpoint: source, turn: make(chan struct{}, 1),
+		endpoint: source, turn: make(chan struct{}, 1), renewed: make(chan struct{}, 1),
 		id:     cmp.Or(settings.ClientID, options["clientId"]),
 		secret: cmp.Or(string(settings.ClientSecret), options["clientSecret"]),
 		scope:  cmp.Or(settings.Scope, options["scope"]),
@@ -130,13 +138,40 @@ func (s *tokenSource) token(ctx context.Context) (string, error) {
 		content, err := s.get(ctx)
 		return strings.TrimSpace(string(content)), err
 	}
+	if held := s.held.Load(); held != nil && s.isKeptFresh.Load() && time.Now().Before(held.expiry) {
+		return held.token, nil
+	}
+	return s.renew(ctx)
+}
+
+// keepFresh renews each token in time. It leaves the first, and the one after an expired one, to a login.
+func (s *tokenSource) keepFresh(ctx context.Context) {
+	s.isKeptFresh.Store(true)
+	defer s.isKeptFresh.Store(false)
+	for {
+		var due <-chan time.Time
+		if held := s.held.Load(); held != nil && time.Until(held.expiry) > shortestRenewedLife {
+			due = time.After(time.Until(held.renewAt))
+		}
+		select {
+		case <-due:
+			_, _ = s.renew(ctx) // the login that finds no token reports the cause
+		case <-s.renewed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// renew gives the held token if that is not due, or is valid while the issuer gives no other.
+func (s *tokenSource) renew(ctx context.Context) (string, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	held := s.held
+	held := s.held.Load()
 	if held != nil && time.Now().Before(held.renewAt) {
 		return held.token, nil
 	}
@@ -148,7 +183,11 @@ func (s *tokenSource) token(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// After a failure too: the issuer is asked ever more often as the token runs out.
-	s.held = &heldToken{held.token, time.Now().Add(time.Until(held.expiry) / 2), held.expiry}
+	s.held.Store(&heldToken{held.token, time.Now().Add(time.Until(held.expiry) / 2), held.expiry})
+	select {
+	case s.renewed <- struct{}{}:
+	default:
+	}
 	return held.token, nil
 }
 

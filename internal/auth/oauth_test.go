@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/ed25519"
 	"encoding/json"
 	"encoding/pem"
@@ -118,6 +119,58 @@ func TestAnIssuerOverHTTPS(t *testing.T) {
 	wantError(t, "without keys", present(t, l, token), "the keys cannot be read")
 	_, err = openForTokens(t, "file:"+trust)
 	wantError(t, "a file that holds no keys", err, "no JWKS")
+}
+
+type issuerFunc func(*http.Request) (*http.Response, error)
+
+func (f issuerFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestNoLoginWaitsForAHangingIssuer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, err := NewClient(map[string]string{
+			"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": OAuthBearer, "sasl.oauthbearer.token.endpoint.url": "http://issuer.invalid",
+			"sasl.jaas.config": oauthModule + " required clientId=a clientSecret=b;",
+		})
+		must(t, err)
+		var hangs atomic.Bool
+		var asked atomic.Int32
+		client.tokens.client.Transport = issuerFunc(func(r *http.Request) (*http.Response, error) {
+			if asked.Add(1); hangs.Load() {
+				<-r.Context().Done()
+				return nil, r.Context().Err()
+			}
+			grant := fmt.Sprintf(`{"access_token":%q}`, tokenBy(t, jose.EdDSA, issuerKey("first"), time.Minute))
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(grant))}, nil
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go client.KeepFresh(ctx)
+		first, err := client.Token(ctx)
+		must(t, err)
+		expiryAfter := func(wait time.Duration) time.Time {
+			time.Sleep(wait)
+			began := time.Now()
+			token, err := client.Token(ctx)
+			if must(t, err); time.Since(began) > 0 {
+				t.Errorf("a login waited for %v", time.Since(began))
+			}
+			return expiryOf(token)
+		}
+
+		hangs.Store(true)
+		if expiry := expiryAfter(31 * time.Second); !expiry.Equal(expiryOf(first)) || asked.Load() != 2 {
+			t.Errorf("while the issuer hangs, the token lasts until %v, after %d requests", expiry, asked.Load())
+		}
+		hangs.Store(false)
+		if expiry := expiryAfter(20 * time.Second); !expiry.After(expiryOf(first)) {
+			t.Error("the token was not renewed")
+		}
+		hangs.Store(true)
+		time.Sleep(time.Hour)
+		if _, err := client.Token(ctx); err == nil || asked.Load() > 10 {
+			t.Errorf("after the expiry got %v, and the issuer had %d requests", err, asked.Load())
+		}
+	})
 }
 
 func FuzzBearerMessage(f *testing.F) {

@@ -63,6 +63,7 @@ func (n *Node) dialFor(p *parts, listener, mechanismKey, mechanism string) (peer
 	}
 	client, err := auth.NewNodeClient(n.Config.Security(listener), mechanismKey, n.Config.Mechanism(listener, mechanism), p.api.Secured[listener])
 	if err == nil {
+		n.keepFresh(client)
 		return peer.Secure(n.Dial, client), client, nil
 	}
 	err = fmt.Errorf("to reach other nodes on listener %s: %w", listener, err)
@@ -71,6 +72,14 @@ func (n *Node) dialFor(p *parts, listener, mechanismKey, mechanism string) (peer
 		return func(context.Context, string) (net.Conn, error) { return nil, err }, nil, nil
 	}
 	return nil, nil, err
+}
+
+// keepFresh spares the links between nodes from waiting for the issuer of tokens, which would look like a death.
+func (n *Node) keepFresh(client *auth.Client) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var renewing sync.WaitGroup
+	renewing.Go(func() { client.KeepFresh(ctx) })
+	n.onStop(func() error { cancel(); renewing.Wait(); return nil })
 }
 
 // scramUsers finds credentials in the metadata. A controller gets that only
