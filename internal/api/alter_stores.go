@@ -84,7 +84,13 @@ func (a *API) loadStores(renewals *map[string]auth.Renewal, kind kmsg.ConfigReso
 	}
 	*renewals = map[string]auth.Renewal{}
 	stored := a.image().BrokerConfigs(a.Config.ID)
-	before, kept := a.Config.Live(config.Layers{Broker: stored}), stored
+	file := a.Config
+	if len(named) > 0 {
+		if file, err = file.WithFreshStoreSecrets(); err != nil {
+			return kafka.InvalidRequest.Errorf("The listeners keep their stores: %v", err)
+		}
+	}
+	before, kept := file.Live(config.Layers{Broker: stored}), stored
 	if replaces {
 		kept = nil
 	}
@@ -92,7 +98,7 @@ func (a *API) loadStores(renewals *map[string]auth.Renewal, kind kmsg.ConfigReso
 	if err != nil {
 		return err
 	}
-	after, loaded := a.Config.Live(config.Layers{Broker: next}), map[string]auth.Renewal{}
+	after, loaded := file.Live(config.Layers{Broker: next}), map[string]auth.Renewal{}
 	for name, listener := range a.Secured {
 		settings := after.Security(name).TLS
 		if listener.TLS() == nil || !named[name] && settings.HasStoresOf(before.Security(name).TLS) {

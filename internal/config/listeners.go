@@ -114,11 +114,12 @@ func (n *Node) readProtocols(listeners []Listener, controllerNames []string) err
 	if len(controllerNames) > 0 && protocols[controllerNames[0]] != "" {
 		n.protocols[controllerNames[0]] = Protocol(slices.Index(securityProtocols(), protocols[controllerNames[0]]))
 	}
+	isSecured := func(l Listener) bool { return cmp.Or(protocols[l.Name], plaintext) != plaintext }
 	for _, l := range listeners {
 		protocol, mapped := protocols[l.Name]
 		switch {
-		case !mapped && !n.isGiven(key) && slices.Contains(controllerNames, l.Name):
-			// Kafka takes a controller listener as plain text when there is no map.
+		case !mapped && !n.isGiven(key) && slices.Contains(controllerNames, l.Name) && !slices.ContainsFunc(listeners, isSecured):
+			// Kafka takes a controller listener as plain text when there is no map, unless that would open a secured node.
 		case !mapped && l.Name == "CONTROLLER" && len(controllerNames) == 0:
 			return n.refuse("listeners", "CONTROLLER has no role; set controller.listener.names=CONTROLLER, or remove the listener")
 		case !mapped:

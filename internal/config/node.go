@@ -114,6 +114,7 @@ type Node struct {
 	given     map[string]property // the file with the overrides on top
 	defaults  map[string]string   // those that differ from the table's for this node
 	written   map[string]string   // the given values that name providers, before those were asked
+	providers map[string]provider // nil unless written has something
 	protocols map[string]Protocol // of the listeners that the node serves or dials
 	dynamic   Layers              // what Live has put on top
 }

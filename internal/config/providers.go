@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,13 +40,33 @@ func (n *Node) resolveProviders() error {
 		}
 		if resolved != p.value {
 			if n.written == nil {
-				n.written = map[string]string{}
+				n.written, n.providers = map[string]string{}, providers
 			}
 			n.written[key], p.value = p.value, trimBlanks(resolved)
 			n.given[key] = p
 		}
 	}
 	return nil
+}
+
+// WithFreshStoreSecrets asks the providers again for the passwords and the PEM
+// text of key and trust stores, which are replaced together with their stores.
+func (n *Node) WithFreshStoreSecrets() (*Node, error) {
+	fresh := *n
+	fresh.given = maps.Clone(n.given)
+	for key, reference := range n.written {
+		if s := brokerSetting(key); s.kind != TypePassword || !strings.HasPrefix(s.baseKey(), "ssl.") {
+			continue
+		}
+		resolved, err := substitute(reference, n.providers)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		p := n.given[key]
+		p.value = trimBlanks(resolved)
+		fresh.given[key] = p
+	}
+	return &fresh, nil
 }
 
 // substitute leaves alone whatever names no provider, as Kafka does.

@@ -86,6 +86,14 @@ func TestProviders(t *testing.T) {
 	}
 }
 
+func TestASecuredNodeGetsNoOpenControllerListenerByDefault(t *testing.T) {
+	const node = "log.dirs=/data\nnode.id=1\nprocess.roles=broker,controller\ncontroller.quorum.voters=1@localhost:2\ncontroller.listener.names=C\n"
+	load(t, node+"listeners=PLAINTEXT://:1,C://:2")
+	if _, err := Load([]byte(node+"listeners=SASL_SSL://:1,C://:2"), nil); !strings.Contains(fmt.Sprint(err), "C has no security protocol") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzProviderReferences(f *testing.F) {
 	f.Add("a${p:b:c}${p:d}${q:e}${")
 	f.Fuzz(func(t *testing.T, value string) {

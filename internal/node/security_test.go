@@ -1,7 +1,10 @@
 package node_test
 
 import (
+	"crypto/tls"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/auth/authtest"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
 // secured leaves the listener that tests use open, and locks the two that nodes use.
@@ -70,4 +74,40 @@ func TestANodeSaysWhyItCannotGetIn(t *testing.T) {
 			c.mustMention(logged.String(), mention)
 		})
 	}
+}
+
+func TestReplacingAStoreReadsItsSecretsAgain(t *testing.T) {
+	dir := t.TempDir()
+	inCluster(t, func(c *cluster) {
+		provide := func(content string) {
+			if err := os.WriteFile(filepath.Join(dir, "key"), []byte(content), 0o600); err != nil {
+				c.t.Fatal(err)
+			}
+		}
+		provide(authtest.SelfSigned(c.t, "node", "n1"))
+		m := startAll(c.add(1, "listeners=PLAINTEXT://:9092,SSL://:9094", "ssl.keystore.key=${dir:"+dir+":key}"))[0]
+		replaceWith := func(content string) (code kafka.ErrorCode, hosts int) {
+			provide(content)
+			result := ask[*kmsg.IncrementalAlterConfigsResponse](m, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+				ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1",
+				Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "listener.name.ssl.ssl.keystore.type", Value: new("PEM")}},
+			}}}).Resources[0]
+			socket, err := c.network.Host("client").Dial(c.t.Context(), "n1:9094")
+			if err != nil {
+				c.t.Fatal(err)
+			}
+			defer socket.Close()
+			encrypted := tls.Client(socket, &tls.Config{InsecureSkipVerify: true})
+			if err := encrypted.Handshake(); err != nil {
+				c.t.Fatal(err)
+			}
+			return kafka.ErrorCode(result.ErrorCode), len(encrypted.ConnectionState().PeerCertificates[0].DNSNames)
+		}
+		if code, hosts := replaceWith("garbled"); code != kafka.InvalidRequest || hosts != 1 {
+			c.t.Errorf("a garbled key gave %v, and a certificate for %d hosts", code, hosts)
+		}
+		if code, hosts := replaceWith(authtest.SelfSigned(c.t, "node", "n1", "n2")); code != kafka.None || hosts != 2 {
+			c.t.Errorf("another key gave %v, and a certificate for %d hosts", code, hosts)
+		}
+	})
 }
