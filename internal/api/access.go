@@ -25,16 +25,20 @@ func (a *API) accessFor(caller acl.Caller, c call) access {
 	x := access{Rights: acl.Unlimited(), call: c, api: a, caller: caller}
 	switch {
 	case a.Authorizer == nil:
-	case a.loaded.Load():
-		x.Rights = a.Authorizer.Rights(caller, a.image().ACLs())
+	case a.knowsACLs():
+		x.Rights = a.Authorizer.Rights(caller, a.imageFor(c).ACLs())
 	default:
 		x.Rights = a.Authorizer.RightsBeforeLoading(caller)
 	}
 	return x
 }
 
-// TrustACLs says that the node's metadata has caught up. Until then only super users are served.
+// TrustACLs says that the broker's metadata has caught up.
 func (a *API) TrustACLs() { a.loaded.Store(true) }
+
+// knowsACLs is false while only super users may be served. A voter can lead,
+// and judge for other brokers, long before its own broker has opened its logs.
+func (a *API) knowsACLs() bool { return a.loaded.Load() || a.Voter != nil && a.Voter.IsVoter() }
 
 // require gives the error for a denied operation.
 func (x access) require(operation acl.Operation, resource acl.Resource) error {
@@ -66,7 +70,7 @@ func (x access) requireHereOrOnCluster(operation acl.Operation, resource acl.Res
 // that this node does not know is refused here, as it might be known a moment later.
 func (x access) requireOnTopic(operation acl.Operation, name string, id kafka.UUID) error {
 	if !id.IsZero() {
-		topic := x.api.image().TopicByID(id)
+		topic := x.api.imageFor(x.call).TopicByID(id)
 		if topic == nil {
 			return kafka.UnknownTopicID
 		}
@@ -83,7 +87,7 @@ func (x access) recordDenial(operation acl.Operation, resource acl.Resource) {
 	}
 	fields := append(x.fields(),
 		zap.Stringer("operation", operation), zap.Stringer("type", resource.Type), zap.String("name", clipped(resource.Name)))
-	if !x.api.loaded.Load() {
+	if !x.api.knowsACLs() {
 		fields = append(fields, zap.String("note", "until the ACLs are loaded only super.users are served, so it must name the nodes' own principal"))
 	}
 	logged.Write(fields...)

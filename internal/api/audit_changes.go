@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/txnlink"
@@ -78,13 +79,7 @@ func (x access) auditTopics(request kmsg.Request, response kmsg.Response) {
 			}
 		}
 	case *kmsg.WriteTxnMarkersRequest:
-		if x.isOperatorsAbort(r) {
-			for _, t := range response.(*kmsg.WriteTxnMarkersResponse).Markers[0].Topics {
-				for _, p := range t.Partitions {
-					x.recordChange(p.ErrorCode, "transaction aborted", partitionField(t.Topic, p.Partition), zap.Int64("producer", r.Markers[0].ProducerID))
-				}
-			}
-		}
+		x.auditMarkers(r, response.(*kmsg.WriteTxnMarkersResponse))
 	}
 }
 
@@ -241,8 +236,21 @@ func (x access) auditCluster(request kmsg.Request, response kmsg.Response) {
 	}
 }
 
-// isOperatorsAbort tells an admin client's marker from the many that coordinators send.
-func (x access) isOperatorsAbort(r *kmsg.WriteTxnMarkersRequest) bool {
-	fromCoordinator := x.client.Listener == x.api.Config.InterBrokerListener && strings.HasPrefix(x.clientID, txnlink.MarkerClient)
-	return len(r.Markers) == 1 && !fromCoordinator
+// auditMarkers records an admin client's markers, and not the many that coordinators send.
+func (x access) auditMarkers(request *kmsg.WriteTxnMarkersRequest, response *kmsg.WriteTxnMarkersResponse) {
+	if x.client.Listener == x.api.Config.InterBrokerListener && strings.HasPrefix(x.clientID, txnlink.MarkerClient) &&
+		x.May(acl.ClusterAction, acl.Cluster()) {
+		return
+	}
+	for i, marker := range response.Markers {
+		event := "transaction aborted"
+		if request.Markers[i].Committed {
+			event = "transaction committed"
+		}
+		for _, t := range marker.Topics {
+			for _, p := range t.Partitions {
+				x.recordChange(p.ErrorCode, event, partitionField(t.Topic, p.Partition), zap.Int64("producer", marker.ProducerID))
+			}
+		}
+	}
 }

@@ -33,7 +33,7 @@ func screenDeleteTopics(x access, request *kmsg.DeleteTopicsRequest) verdict {
 	if x.May(acl.Delete, acl.Cluster()) {
 		return verdict{}
 	}
-	image := x.api.image()
+	image := x.api.imageFor(x.call)
 	byName := func(name string) error {
 		// Whoever may describe a topic may learn that it is missing.
 		if x.May(acl.Describe, acl.Topic(name)) && !x.May(acl.Delete, acl.Topic(name)) && image.Topic(name) == nil {

@@ -25,7 +25,7 @@ func (a *API) metadata(c call, request *kmsg.MetadataRequest) (kmsg.Response, de
 		return judged.apply(a.describeForClient(c, request)), nil
 	}
 	return nil, func(ctx context.Context) kmsg.Response {
-		a.autoCreate(ctx, c, missing)
+		a.autoCreate(c.onBehalf(ctx), c, missing)
 		return judged.apply(a.describeForClient(c, request))
 	}
 }

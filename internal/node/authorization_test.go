@@ -12,7 +12,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
+	"github.com/tidemark-broker/tidemark/internal/auth/authtest"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
 )
@@ -53,6 +56,7 @@ func TestTheControllerJudgesAForwardedRequestByItsCaller(t *testing.T) {
 		if err := broker.create("secret", 1, 1); kafka.CodeOf(err) != kafka.TopicAuthorizationFailed {
 			t.Errorf("a client created a topic with the broker's rights: %v", err)
 		}
+		ask[*kmsg.MetadataResponse](broker, &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{{Topic: new("secret")}}})
 		broker.mustCreate("open", 1, 1)
 		broker.mustHaveTopics("open")
 
@@ -60,6 +64,40 @@ func TestTheControllerJudgesAForwardedRequestByItsCaller(t *testing.T) {
 		defer stranger.Close()
 		if status, err := stranger.Status(c.t.Context()); err == nil {
 			t.Errorf("a client without ClusterAction was told %+v", status)
+		}
+	})
+}
+
+func TestAControllerJudgesByTheACLsWhileItsOwnBrokerStarts(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		proceed := make(chan struct{})
+		c.log = c.log.WithOptions(zap.Hooks(func(line zapcore.Entry) error {
+			if line.LoggerName != "n4" && line.Message == "joined the cluster" {
+				<-proceed
+			}
+			return nil
+		}))
+		settings := []string{secured(authtest.SelfSigned(c.t, "node", "n1", "n2", "n3", "n4"), "hunter2"), withAuthorizer, openByDefault, "super.users=User:node"}
+		var slow []*machine
+		for id := range int32(3) {
+			slow = append(slow, c.addSecured(id+1, settings...).launch())
+		}
+		defer each(slow, (*machine).mustStart)
+		defer close(proceed)
+		broker := startAll(c.addSecured(4, append(settings, "process.roles=broker", "listeners=PLAINTEXT://:9092,NODES://:9094")...))[0]
+		each(slow, (*machine).mustWait)
+		broker.mustCreate("orders", 1, 1)
+	})
+}
+
+func TestAnObserverWithoutACLsIsNotOpenToAll(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		for id, want := range []kafka.ErrorCode{kafka.None, kafka.ClusterAuthorizationFailed} {
+			m := startAll(c.add(int32(id+1), controllerOnly, "controller.quorum.bootstrap.servers=n1:9093", withAuthorizer, openByDefault))[0]
+			response, err := m.requestAt(9093, &kmsg.DescribeACLsRequest{Version: 3, ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1})
+			if err != nil || kafka.ErrorCode(response.(*kmsg.DescribeACLsResponse).ErrorCode) != want {
+				t.Errorf("%s answered %+v and %v, want %v", m.name, response, err, want)
+			}
 		}
 	})
 }
@@ -110,6 +148,10 @@ func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
 			}}})
 		}
 		m.mustCreateACLs(anonymousMay(kmsg.ACLOperationRead, kmsg.ACLResourceTypeTopic, "a\n{\"forged\":1}", "*"))
+		first := []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: "orders", Partitions: []int32{0}}}
+		ask[*kmsg.WriteTxnMarkersResponse](m, &kmsg.WriteTxnMarkersRequest{Version: 1, Markers: []kmsg.WriteTxnMarkersRequestMarker{
+			{ProducerID: 1, Topics: first}, {ProducerID: 2, Committed: true, Topics: first},
+		}})
 		ask[*kmsg.DeleteTopicsResponse](m, &kmsg.DeleteTopicsRequest{TimeoutMillis: 1000, TopicNames: []string{"orders"}})
 		ask[*kmsg.CreatePartitionsResponse](m, &kmsg.CreatePartitionsRequest{TimeoutMillis: 1000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "a\n{\"forged\":1}", Count: 2}}})
 	})
@@ -141,6 +183,8 @@ func TestTheAuditLogSaysWhoChangedWhat(t *testing.T) {
 		"offset deleted group=billing partition=orders-0 old=2 new=<nil>",
 		"settings changed settings=[SET retention.ms=9]",
 		"ACL created",
+		"transaction aborted partition=orders-0",
+		"transaction committed partition=orders-0",
 		"topic deleted topic=orders",
 		"denied operation=ALTER",
 	}

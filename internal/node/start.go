@@ -99,8 +99,8 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	if n.Config.IsBroker {
 		n.startCleaner(p)
+		p.handler.TrustACLs()
 	}
-	p.handler.TrustACLs()
 	n.settleSecurity(p)
 	n.serve(front, p, false)
 	n.ready.Store(true)

@@ -217,6 +217,12 @@ func (q *Quorum) Known() metadata.Quorum {
 // Image is the committed image as far as this node has it, and empty if it has no Raft state.
 func (q *Quorum) Image() *metadata.Image { return q.feed.load().image }
 
+// IsVoter reports whether this node has caught up as a voter, and is still one. An observer's Image stands still.
+func (q *Quorum) IsVoter() bool {
+	s := q.feed.load()
+	return s.joined && !s.observing
+}
+
 // Join waits until this node is a voter or an observer of a quorum that has a leader.
 func (q *Quorum) Join(ctx context.Context) error {
 	_, err := q.await(ctx, func(s *feedState) bool { return s.isPlaced() })
