@@ -34,6 +34,8 @@ type Source struct {
 	NodeID int32
 	// HasAuthorizer is set if the node will enforce ACLs.
 	HasAuthorizer bool
+	// LacksLoginSetting, if set, is config.Node's.
+	LacksLoginSetting func(key, value string) bool
 	// MetadataDir holds __cluster_metadata-0.
 	MetadataDir string
 	// DirIDs are those of the directories in log.dirs.

@@ -316,3 +316,13 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestALoginSettingIsNeverLeftBehind(t *testing.T) {
+	const key = "listener.name.a.plain.sasl.jaas.config"
+	k := newStopped(t)
+	k.Append(kt.Setting(kt.OfBroker, "1", key, "secret"))
+	k.source.LacksLoginSetting = func(k, value string) bool { return k == key && value == "secret" }
+	if _, err := k.read(); !strings.Contains(fmt.Sprint(err), key) || strings.Contains(fmt.Sprint(err), "secret") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -132,6 +132,10 @@ func (p *planner) addBrokerSettings(scope metadata.SetConfig, settings map[strin
 			p.notice("this broker's own %s is left behind, as only a topic or the whole cluster can set it", key)
 			continue
 		}
+		if p.LacksLoginSetting != nil && p.LacksLoginSetting(key, settings[key]) {
+			return fmt.Errorf("its dynamic setting %s decides who gets in, and only the settings file can hold it here; "+
+				"give it the same value there, or delete it with kafka-configs while Kafka runs", key)
+		}
 		stored, err := config.AcceptStored(key, settings[key])
 		if err != nil {
 			return fmt.Errorf("it has a dynamic broker setting to change with kafka-configs while Kafka runs: %w", err)

@@ -61,6 +61,17 @@ func (n *Node) isConsulted(key, base string) bool {
 	return false
 }
 
+// LacksLoginSetting reports whether a dynamic setting of Kafka's decides who gets
+// in by one of this node's listeners, cannot be stored here, and is not in the file.
+func (n *Node) LacksLoginSetting(key, value string) bool {
+	s := brokerSetting(key)
+	if s == nil || s.status != statusHonoured || !isLoginKey(s.baseKey()) || s.whyFixed() == "" || !n.isConsulted(key, s.baseKey()) {
+		return false
+	}
+	// A file spreads a long value over lines.
+	return !slices.Equal(strings.Fields(s.tidy(n.given[key].value)), strings.Fields(s.tidy(value)))
+}
+
 // baseKey is the table's key for a setting that may be one listener's.
 func (s *setting) baseKey() string {
 	if strings.HasPrefix(s.key, "listener.name.") {

@@ -94,6 +94,22 @@ func TestASecuredNodeGetsNoOpenControllerListenerByDefault(t *testing.T) {
 	}
 }
 
+func TestKafkasDynamicLoginSettingsMustBeInTheFile(t *testing.T) {
+	n := load(t, securedListeners+"listener.name.a.plain.sasl.jaas.config=M required \\\n  user_a=b;")
+	for setting, want := range map[string]bool{
+		"listener.name.b.ssl.client.auth=required":                    true,
+		"listener.name.a.plain.sasl.jaas.config=M required;":          true,
+		"listener.name.a.plain.sasl.jaas.config=M required user_a=b;": false,
+		"listener.name.b.ssl.truststore.location=/kept":               false,
+		"listener.name.c.ssl.client.auth=required":                    false,
+		"num.io.threads=3": false,
+	} {
+		if key, value, _ := strings.Cut(setting, "="); n.LacksLoginSetting(key, value) != want {
+			t.Errorf("%s is lacking: %v", setting, !want)
+		}
+	}
+}
+
 func FuzzProviderReferences(f *testing.F) {
 	f.Add("a${p:b:c}${p:d}${q:e}${")
 	f.Fuzz(func(t *testing.T, value string) {

@@ -22,7 +22,7 @@ func (n *Node) beginTakeover(ctx context.Context, p *parts) ([]metadata.Record, 
 		return nil, nil
 	}
 	source := adopt.Source{Disk: n.Disk, Codecs: p.codecs, NodeID: n.Config.ID, MetadataDir: n.Config.MetadataDir, DirIDs: p.dirs.IDs()}
-	source.HasAuthorizer = n.Config.Authorization().Enabled
+	source.HasAuthorizer, source.LacksLoginSetting = n.Config.Authorization().Enabled, n.Config.LacksLoginSetting
 	p.dirs.EachStored(func(name kafka.TopicPartition, path string, recorded commitlog.Checkpoint) {
 		source.Partitions = append(source.Partitions, adopt.Partition{Name: name, Path: path, Checkpoint: recorded})
 	})
