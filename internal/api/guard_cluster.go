@@ -51,6 +51,9 @@ func screenAlterConfigs(x access, request *kmsg.AlterConfigsRequest) verdict {
 
 func screenIncrementalAlterConfigs(x access, request *kmsg.IncrementalAlterConfigsRequest) verdict {
 	refused := sift(&request.Resources, func(r kmsg.IncrementalAlterConfigsRequestResource) error {
+		if r.ResourceType == kmsg.ConfigResourceTypeBrokerLogger && x.api.onControllerListener(x.call) {
+			return x.require(acl.ClusterAction, acl.Cluster()) // as on Kafka
+		}
 		return x.require(acl.AlterConfigs, ownerOfSettings(r.ResourceType, r.ResourceName))
 	}, func(r kmsg.IncrementalAlterConfigsRequestResource, err error) kmsg.IncrementalAlterConfigsResponseResource {
 		return kmsg.IncrementalAlterConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err)}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
+	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -106,7 +107,7 @@ func (a *API) isExempt(e *endpoint, c call, request *server.Request) bool {
 	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
 		return true
 	default:
-		return isOnlyForNodes(request) || a.kindOf(c.client.Listener) == controllers
+		return a.onControllerListener(c) || isOnlyForNodes(request) && a.accessOf(c).May(acl.ClusterAction, acl.Cluster())
 	}
 }
 

@@ -102,6 +102,22 @@ func TestAnObserverWithoutACLsIsNotOpenToAll(t *testing.T) {
 	})
 }
 
+func TestAControllersLogLevelNeedsClusterAction(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		m := startAll(c.add(1, combined, "controller.quorum.voters=1@n1:9093", withAuthorizer, openByDefault))[0]
+		m.mustCreateACLs(anonymousMay(kmsg.ACLOperationAlterConfigs, kmsg.ACLResourceTypeCluster, "kafka-cluster", "*"))
+		for port, want := range map[int]kafka.ErrorCode{9092: kafka.None, 9093: kafka.ClusterAuthorizationFailed} {
+			response, err := m.requestAt(port, &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+				ResourceType: kmsg.ConfigResourceTypeBrokerLogger, ResourceName: "1",
+				Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "root", Value: new("INFO")}},
+			}}})
+			if err != nil || kafka.ErrorCode(response.(*kmsg.IncrementalAlterConfigsResponse).Resources[0].ErrorCode) != want {
+				t.Errorf("port %d answered %+v and %v, want %v", port, response, err, want)
+			}
+		}
+	})
+}
+
 func TestVotersThatAreNoSuperUsersSayWhyTheyWait(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		for id := range int32(3) {
