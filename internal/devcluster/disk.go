@@ -30,7 +30,29 @@ func (c *Cluster) claimDir() (err error) {
 			return fmt.Errorf("%s holds a cluster of %d brokers; start at least as many, or name another directory", c.dir, id)
 		}
 	}
-	return nil
+	return c.markDir()
+}
+
+// markerFile says that the nodes' directories beside it are a development cluster's.
+const markerFile = ".tidemark-dev"
+
+// markDir refuses to adopt files that others wrote, since Reset would delete them.
+func (c *Cluster) markDir() error {
+	marker := filepath.Join(c.dir, markerFile)
+	if _, err := os.Stat(marker); err == nil {
+		return nil
+	}
+	// A later run may add brokers, so theirs count too.
+	for id := range MaxBrokers + 1 {
+		dir := filepath.Join(c.dir, nameOf(id))
+		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+			return fmt.Errorf("%s holds files that no development cluster wrote, and a reset would delete them; name another directory", dir)
+		}
+	}
+	if err := os.MkdirAll(c.dir, 0o750); err != nil {
+		return err
+	}
+	return os.WriteFile(marker, nil, 0o600)
 }
 
 var errCrashed = errors.New("the node has crashed")
