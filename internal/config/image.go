@@ -19,6 +19,7 @@ const (
 	secretsDir       = "/etc/kafka/secrets"
 	bitnamiDataDir   = "/bitnami/kafka/data"
 	bitnamiSettings  = "/bitnami/kafka/config/server.properties"
+	bitnamiBase      = "/opt/bitnami/kafka/config/server.properties"
 	bitnamiPrefix    = "KAFKA_CFG_"
 	apacheClusterID  = "5L6g3nShT-eMCtK--X86sw"
 	clusterIDKey     = "tidemark.cluster.id"
@@ -82,8 +83,10 @@ func (r *imageReader) readContainer() {
 		r.fail(r.gather(r.read(bitnamiSettings), nil))
 		r.Notices = append(r.Notices, "the settings are those of "+bitnamiSettings+", and none come from the environment")
 	} else {
-		if r.exists(mountedSettings) {
-			r.fail(r.gather(r.read(mountedSettings), nil))
+		for _, file := range []string{bitnamiBase, mountedSettings} {
+			if r.exists(file) {
+				r.fail(r.gather(r.read(file), nil))
+			}
 		}
 		r.readVariables()
 	}
@@ -105,7 +108,7 @@ func (r *imageReader) looksLikeBitnami() bool {
 			return true
 		}
 	}
-	return r.exists(bitnamiSettings) || r.exists(bitnamiDataDir)
+	return r.exists(bitnamiSettings) || r.exists(bitnamiBase) || r.exists(bitnamiDataDir)
 }
 
 func (r *imageReader) readVariables() {

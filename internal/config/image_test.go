@@ -57,6 +57,10 @@ func TestImageDialects(t *testing.T) {
 			map[string]string{"num.partitions": unset, "node.id": "4", clusterIDKey: "a"},
 		},
 		{
+			"a file in place of Bitnami's own", "KAFKA_CFG_NUM_PARTITIONS=3", map[string]string{bitnamiBase: "num.partitions=2\nlog.retention.hours=-1"},
+			map[string]string{"num.partitions": "3", "log.retention.hours": "-1"},
+		},
+		{
 			"Bitnami's TLS and SASL",
 			"KAFKA_CFG_LISTENERS=SASL_SSL://:1 KAFKA_CFG_SASL_ENABLED_MECHANISMS=PLAIN,SCRAM-SHA-256 KAFKA_TLS_TYPE=PEM KAFKA_CLIENT_USERS=a;b KAFKA_CLIENT_PASSWORDS_FILE=/p",
 			map[string]string{"/p": `x,y"` + "\n", "/opt/bitnami/kafka/config/certs/kafka.keystore.pem": "chain", "/opt/bitnami/kafka/config/certs/kafka.keystore.key": "key"},
