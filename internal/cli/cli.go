@@ -9,8 +9,10 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Run executes a command line and gives the exit status.
@@ -35,10 +37,15 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(status)
 	}
 	if err != nil {
-		_, _ = fmt.Fprintln(stderr, "tidemark:", err) // there is nowhere else to report to
+		_, _ = fmt.Fprintln(stderr, "tidemark:", plainly(err)) // there is nowhere else to report to
 		return 1
 	}
 	return 0
+}
+
+// plainly rewords Kafka's text for a missing topic, which reads as if another broker had it.
+func plainly(err error) string {
+	return strings.ReplaceAll(err.Error(), kerr.UnknownTopicOrPartition.Description, "there is no such topic or partition")
 }
 
 // clientCommands talk to a cluster as any client does.

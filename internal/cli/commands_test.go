@@ -120,6 +120,7 @@ func TestTopicCommands(t *testing.T) {
 	o.fail("topic compact orders --yes", "cleanup.policy")
 	o.fail("topic delete orders", "nothing was changed")
 	o.fail("topic delete orders absent --yes", "absent")
+	o.fail("topic describe absent", "absent: there is no such topic")
 	o.do("topic describe orders --json", `"partition": 1`)
 	o.feed("yes\n", "topic delete orders", "Deleted orders.")
 	o.fail("consume orders", "orders")
