@@ -34,8 +34,26 @@ func (e *errorCounts) add(code int16) {
 	}
 }
 
-// addAll counts every code in a response, without allocating.
+// addAll counts every code in a response, without allocating. The answers
+// that consumers get all the time are spared reflection.
 func (e *errorCounts) addAll(response kmsg.Response) {
+	switch response := response.(type) {
+	case *kmsg.HeartbeatResponse:
+		e.add(response.ErrorCode)
+	case *kmsg.ConsumerGroupHeartbeatResponse:
+		e.add(response.ErrorCode)
+	case *kmsg.OffsetCommitResponse:
+		for i := range response.Topics {
+			for j := range response.Topics[i].Partitions {
+				e.add(response.Topics[i].Partitions[j].ErrorCode)
+			}
+		}
+	default:
+		e.addByReflection(response)
+	}
+}
+
+func (e *errorCounts) addByReflection(response kmsg.Response) {
 	message := reflect.ValueOf(response).Elem()
 	e.survey.Do(func() { e.places = findCodes(message.Type()) })
 	if e.places != nil {

@@ -19,3 +19,20 @@ func TestCountingErrorsAllocatesNothing(t *testing.T) {
 		t.Errorf("counting allocates %v times", allocations)
 	}
 }
+
+func TestErrorsAreCountedWithAndWithoutReflection(t *testing.T) {
+	for _, response := range []kmsg.Response{
+		&kmsg.HeartbeatResponse{ErrorCode: 27},
+		&kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: 27},
+		&kmsg.LeaveGroupResponse{Members: []kmsg.LeaveGroupResponseMember{{}, {ErrorCode: 27}}},
+	} {
+		var counts errorCounts
+		counts.addAll(response)
+		if got := counts.byCode[27].Load(); got != 1 {
+			t.Errorf("counted %d errors in a %T, want 1", got, response)
+		}
+		if allocations := testing.AllocsPerRun(10, func() { counts.addAll(response) }); allocations > 0 {
+			t.Errorf("counting in a %T allocates %v times", response, allocations)
+		}
+	}
+}
