@@ -301,11 +301,11 @@ func (m *machine) get(path string) (status int, body string) {
 	m.t.Helper()
 	client := http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return m.network.Host("client").Dial(ctx, address)
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return m.network.Host("client").Dial(ctx, m.name+":9080")
 		},
 	}}
-	response, err := client.Get("http://" + m.name + ":9080" + path)
+	response, err := client.Get("http://localhost:9080" + path)
 	if err != nil {
 		m.t.Fatal(err)
 	}

@@ -26,7 +26,7 @@ type Options struct {
 	Hosts []string
 	// Console, if set, serves / and what is under /console/ and /api/console/, to the same Hosts.
 	Console http.Handler
-	// Profiles turns on /debug/pprof/.
+	// Profiles turns on /debug/pprof/, for the same Hosts.
 	Profiles bool
 	// Log should be rate-limited, as clients can make it speak.
 	Log *zap.Logger
@@ -76,7 +76,7 @@ func routes(options Options) http.Handler {
 		writeText(w, http.StatusOK, "ready")
 	})
 	if options.Profiles {
-		mux.HandleFunc("GET /debug/pprof/{name...}", serveProfile)
+		mux.Handle("GET /debug/pprof/{name...}", Guard(options.Hosts, http.HandlerFunc(serveProfile)))
 	}
 	if options.API != nil {
 		mux.Handle("/api/", Guard(options.Hosts, options.API))
