@@ -147,6 +147,24 @@ func TestConversionKeepsWhatACooperativeMemberHasYetToRevoke(t *testing.T) {
 	b.beat().wantOwned("orders-2")
 }
 
+// Kafka refuses to load a log in which two members hold a partition in one epoch.
+func TestConversionDropsAClaimOnWhatAnotherMemberWasAssigned(t *testing.T) {
+	h := newHarness(t)
+	old := h.soleClassic()
+	joining := h.join("", owning())
+	h.reply(h.join(old, owning(0, 1, 2)), nil)
+	other := h.reply(joining, nil).MemberID
+	h.reply(h.sync(old, 2, map[string][]byte{old: ordersAssignment(0), other: ordersAssignment(2)}), nil)
+
+	h.newReader("b", "orders").beat().wantOwned()
+	h.restart()
+	h.wantEqual(len(h.State.groups), 1)
+	for _, g := range h.State.groups {
+		h.wantEqual(partitionsOf(g.consumer.members[old].held()), h.orders(0, 1))
+		h.wantEqual(partitionsOf(g.consumer.members[other].held()), h.orders(2))
+	}
+}
+
 func TestAGroupThatBecameClassicRebalancesAfterALoadToo(t *testing.T) {
 	h := newHarness(t)
 	old := h.soleClassic()

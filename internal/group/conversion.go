@@ -69,6 +69,7 @@ func (s *State) upgradeRecords(g *group, joiner Identity) ([]ConsumerRecord, err
 		{Type: groupEpochRecord, Value: &CurrentEpoch{Epoch: epoch}},
 		{Type: targetEpochRecord, Value: &TargetEpoch{Epoch: epoch}},
 	}
+	taken := s.assignedIn(g)
 	for _, m := range g.members {
 		e, readable := s.readEmbedded(m.protocols)
 		assigned, plain := s.readAssignment(m.assignment)
@@ -77,8 +78,9 @@ func (s *State) upgradeRecords(g *group, joiner Identity) ([]ConsumerRecord, err
 		}
 		holding := &Holding{Epoch: g.generation, PreviousEpoch: g.generation, Assigned: claimsOn(assigned, g.generation)}
 		// A cooperative member goes on using what it owned at its join until it has
-		// synced and joined again, so nobody else may have that yet.
-		surplus := slices.DeleteFunc(e.owned, func(p assignor.Partition) bool { return hasPartition(assigned, p) })
+		// synced and joined again, so nobody else may have that yet. But a claim on what
+		// the leader gave to another is stale, and Kafka cannot load two holders of a partition.
+		surplus := slices.DeleteFunc(e.owned, func(p assignor.Partition) bool { return hasPartition(taken, p) })
 		if len(surplus) > 0 {
 			holding.State, holding.Revoked = Revoking, claimsOn(surplus, g.generation)
 		}
@@ -89,6 +91,15 @@ func (s *State) upgradeRecords(g *group, joiner Identity) ([]ConsumerRecord, err
 		}}, ConsumerRecord{targetRecord, m.id, &Target{assigned}}, ConsumerRecord{holdingRecord, m.id, holding})
 	}
 	return records, nil
+}
+
+// assignedIn gives the partitions that a classic group's leader gave to any member.
+func (s *State) assignedIn(g *group) (all []assignor.Partition) {
+	for _, m := range g.members {
+		assigned, _ := s.readAssignment(m.assignment)
+		all = append(all, assigned...)
+	}
+	return sortedPartitionSet(all)
 }
 
 // readAssignment reads what a classic leader gave a member. plain is false unless
