@@ -19,7 +19,7 @@ PROCESS_TEST := go -C test test -count=1
 SIM_TEST := $(PROCESS_TEST) -tags synctests
 
 .PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
-.PHONY: image image-test compat compat-short soak conformance-kafka bench clients kafka help
+.PHONY: image image-test compat compat-short soak conformance-kafka bench scale clients kafka help
 
 build: ## Build bin/tidemark
 	go build -o bin/tidemark ./cmd/tidemark
@@ -74,6 +74,9 @@ conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
 
 bench: kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
 	@go -C test run ./bench $(ARGS)
+
+scale: ## Measure Tidemark at its usual sizes and at ten times those, in about five minutes
+	@go -C test run ./bench -suite scale $(ARGS)
 
 lint: lint-go lint-python lint-shell lint-javascript ## Run every linter
 

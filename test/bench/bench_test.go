@@ -30,6 +30,24 @@ func TestReportComparesInEachFiguresDirection(t *testing.T) {
 	}
 }
 
+func TestGrowthReportShowsBothSizes(t *testing.T) {
+	p, err := parsePlan([]string{"-suite", "scale", "-workloads", "partitions"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	elapsed, cpu := p.workloads[0].figures[0], p.workloads[0].figures[1]
+	usual := results{values: map[figure]float64{elapsed: 200}}
+	large := results{values: map[figure]float64{elapsed: 2500, cpu: 10}}
+
+	want := []string{
+		"| 4000 and 40000 partitions on a node | Create and write to all | ms | 200 | 2500 | 12.5× |",
+		"|  | Create and write to all | CPU ms | 0 | 10.0 |  |",
+	}
+	if diff := cmp.Diff(want, strings.Split(growthReport(p, usual, large), "\n")[2:4]); diff != "" {
+		t.Errorf("rows (-want +got):\n%s", diff)
+	}
+}
+
 func TestImproving(t *testing.T) {
 	for name, test := range map[string]struct {
 		better direction

@@ -11,6 +11,8 @@
 //	go run ./bench                                        # start and one node, in about ten minutes
 //	go run ./bench -suite three-nodes
 //	go run ./bench -suite failover
+//	go run ./bench -suite partitions
+//	go run ./bench -suite scale                           # Tidemark alone, at two sizes
 //	go run ./bench -suite offsets
 //	go run ./bench -suite compaction
 //	go run ./bench -suite tls
@@ -51,6 +53,13 @@ func run(ctx context.Context, arguments []string) error {
 		return err
 	}
 	p.progress = os.Stderr
+	if p.suite.twoSizes {
+		table, err := p.measureGrowth(ctx)
+		if err == nil {
+			_, err = os.Stdout.WriteString(table)
+		}
+		return err
+	}
 	measured := map[cluster.Kind]results{}
 	for _, kind := range p.brokers {
 		if measured[kind], err = p.measure(ctx, kind); err != nil {
@@ -97,6 +106,9 @@ func parsePlan(arguments []string) (*plan, error) {
 	}
 	if p.suite.tidemarkOnly && !given["brokers"] {
 		p.brokers = []cluster.Kind{cluster.Tidemark}
+	}
+	if p.suite.twoSizes && slices.Contains(p.brokers, cluster.Kafka) {
+		return nil, fmt.Errorf("-brokers: the suite %s measures only Tidemark", p.suite)
 	}
 	if p.warmUp < 0 {
 		p.warmUp = p.suite.warmUp

@@ -28,7 +28,9 @@ type plan struct {
 	rounds    int
 	warmUp    time.Duration
 	scale     float64
-	progress  io.Writer
+	// enlarged gives the workloads ten times their size.
+	enlarged bool
+	progress io.Writer
 }
 
 // results holds what one broker achieved.
@@ -59,12 +61,16 @@ func (s suite) startNodes(kind cluster.Kind) ([]*cluster.Node, error) {
 		}
 		return []*cluster.Node{node}, nil
 	}
-	options.Settings["min.insync.replicas"] = "2"
-	started, err := cluster.StartCluster(kind, cluster.Combined, options.Settings)
+	started, err := startReplicated(options)
 	if err != nil {
 		return nil, err
 	}
 	return started.Nodes, nil
+}
+
+func startReplicated(options cluster.Options) (*cluster.Cluster, error) {
+	options.Settings["min.insync.replicas"] = "2"
+	return cluster.StartCluster(options.Kind, cluster.Combined, options.Settings)
 }
 
 // measure runs every workload of the plan on one broker.
@@ -77,7 +83,7 @@ func (p *plan) measure(ctx context.Context, kind cluster.Kind) (_ results, err e
 		}
 	}()
 	for _, w := range p.workloads {
-		if shared == nil && !w.ownNode {
+		if shared == nil && w.sharesNodes() {
 			if shared, err = p.suite.startNodes(kind); err != nil {
 				return results{}, err
 			}
@@ -104,7 +110,7 @@ func (p *plan) measure(ctx context.Context, kind cluster.Kind) (_ results, err e
 
 // repeat runs rounds of a workload until there are enough, and records their medians.
 func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared []*cluster.Node, into *results) error {
-	warms := kind == cluster.Kafka && !w.ownNode && p.warmUp > 0
+	warms := kind == cluster.Kafka && w.sharesNodes() && p.warmUp > 0
 	var history [][]float64
 	for began := time.Now(); ; {
 		values, err := p.runRound(ctx, w, kind, shared, len(history)+1)
@@ -133,12 +139,20 @@ func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared
 }
 
 func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, nodes []*cluster.Node, number int) (values []float64, err error) {
-	r := &round{nodes: nodes, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale}
-	if w.ownNode {
-		options := nodeOptions(kind)
-		if w.settings != nil {
-			maps.Copy(options.Settings, w.settings(r))
+	r := &round{nodes: nodes, topic: fmt.Sprintf("%s%d", w.name, number), scale: p.scale, size: p.sizeOf(w)}
+	options := nodeOptions(kind)
+	if w.settings != nil {
+		maps.Copy(options.Settings, w.settings(r))
+	}
+	switch {
+	case w.ownCluster:
+		var started *cluster.Cluster
+		if started, err = startReplicated(options); err != nil {
+			return nil, err
 		}
+		defer func() { err = errors.Join(err, started.Crashed(), started.Close()) }()
+		r.nodes = started.Nodes
+	case w.ownNode:
 		var node *cluster.Node
 		if node, err = cluster.Prepare(options); err != nil {
 			return nil, err
@@ -149,7 +163,7 @@ func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, node
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
 	defer r.closeClients()
-	if values, err = w.run(ctx, r); err != nil || w.ownNode {
+	if values, err = w.run(ctx, r); err != nil || !w.sharesNodes() {
 		return values, err
 	}
 	r.closeClients()

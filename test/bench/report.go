@@ -33,14 +33,20 @@ func report(p *plan, tidemark, kafka results) string {
 			ratio, verdict(f.firstStep, advantage), verdict(f.goal, advantage))
 	}
 
-	fmt.Fprintf(&text, "\nClient and broker shared %d cores (%s/%s, %s).\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	if p.scale != 1 {
-		fmt.Fprintf(&text, "Rounds were %g times their standard size.\n", p.scale)
-	}
+	text.WriteString(p.circumstances())
 	if len(kafka.unsettled) > 0 {
 		fmt.Fprintf(&text, "Kafka had not settled when its time was up (%s); a longer -warm-up is fairer to it.\n", strings.Join(kafka.unsettled, ", "))
 	}
 	return text.String()
+}
+
+// circumstances is the note under a table.
+func (p *plan) circumstances() string {
+	note := fmt.Sprintf("\nClient and broker shared %d cores (%s/%s, %s).\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	if p.scale != 1 {
+		note += fmt.Sprintf("Rounds were %g times their standard size.\n", p.scale)
+	}
+	return note
 }
 
 // verdict shows a target and, unless the advantage is unknown (0), whether it is met.

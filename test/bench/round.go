@@ -19,6 +19,8 @@ type round struct {
 	topic   string
 	topicID [16]byte
 	scale   float64
+	// size is how many the round makes of what its workload has many of. It is scaled already.
+	size    int
 	clients []*kgo.Client
 }
 

@@ -23,6 +23,8 @@ type suite struct {
 	rounds int
 	// tidemarkOnly leaves Kafka out, unless -brokers names it.
 	tidemarkOnly bool
+	// twoSizes compares each workload with itself at ten times its size, and not with Kafka.
+	twoSizes bool
 }
 
 func (s suite) String() string { return s.name }
@@ -38,6 +40,8 @@ func suites() []suite {
 			peakMemory: figure{"All of the above, mean of three nodes", "peak resident MB", lower, 8, 12},
 		},
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
+		partitionsSuite(),
+		scaleSuite(),
 		offsetsSuite(),
 		compactionSuite(),
 		tlsSuite(),
@@ -54,13 +58,18 @@ type workload struct {
 	figures []figure
 	// ownNode gives each round a fresh node, which the round itself launches.
 	ownNode bool
-	// settings, if set, gives further settings for that node.
+	// ownCluster gives each round three fresh nodes, which are running, with min.insync.replicas=2.
+	ownCluster bool
+	size       size
+	// settings, if set, gives further settings for a round's own nodes.
 	settings func(*round) map[string]string
 	// run returns a value for each figure, in their order.
 	run func(context.Context, *round) ([]float64, error)
 }
 
 func (w workload) String() string { return w.name }
+
+func (w workload) sharesNodes() bool { return !w.ownNode && !w.ownCluster }
 
 // A figure is one row of the report.
 type figure struct {

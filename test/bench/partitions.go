@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
+)
+
+const partitionsPerTopic = 100
+
+func partitionsSuite() suite {
+	return suite{name: "partitions", rounds: 3, workloads: []workload{manyPartitionsWorkload()}}
+}
+
+func partitionScaleWorkloads() []workload {
+	return []workload{manyPartitionsWorkload()}
+}
+
+func manyPartitionsWorkload() workload {
+	return workload{name: "partitions", size: size{4000, "partitions on a node"}, ownNode: true, run: manyPartitions, figures: []figure{
+		{"Create and write to all", "ms", lower, 0, 10},
+		{"Create and write to all", "CPU ms", lower, 0, 0},
+		{"Memory after that", "resident MB", lower, 0, 12},
+		{"`kill -9` until all serve again", "ms", lower, 0, 25},
+		{"SIGTERM until all serve again", "ms", lower, 0, 10},
+	}}
+}
+
+// manyPartitions gives each partition a record, and then restarts the node in both ways.
+func manyPartitions(ctx context.Context, r *round) ([]float64, error) {
+	node := r.nodes[0]
+	if err := node.Restart(); err != nil {
+		return nil, err
+	}
+	all := r.spread(r.size)
+	filling, err := r.measure(func() error { return all.fill(ctx, r) })
+	if err != nil {
+		return nil, err
+	}
+	resident, err := node.ResidentMB()
+	if err != nil {
+		return nil, err
+	}
+	values := []float64{milliseconds(filling.elapsed), milliseconds(filling.cpu), resident}
+	for _, end := range []func() error{node.Kill, node.Stop} {
+		r.closeClients()
+		began := time.Now()
+		if err := errors.Join(end(), node.Restart()); err != nil {
+			return nil, err
+		}
+		if err := all.awaitEnds(ctx, r.nodes, 1); err != nil {
+			return nil, err
+		}
+		values = append(values, milliseconds(time.Since(began)))
+	}
+	return values, all.check(ctx, r)
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
+
+// A spread is many partitions, in topics of one size.
+type spread struct {
+	topics []string
+	each   int32
+}
+
+// spread names topics that have about that many partitions in all.
+func (r *round) spread(partitions int) spread {
+	s := spread{each: int32(min(partitions, partitionsPerTopic))}
+	for i := range partitions / int(s.each) {
+		s.topics = append(s.topics, fmt.Sprintf("%s-%03d", r.topic, i))
+	}
+	return s
+}
+
+func (s spread) count() int { return len(s.topics) * int(s.each) }
+
+func labelOf(topic string, partition int32) string { return fmt.Sprint(topic, "/", partition) }
+
+// fill creates the topics one by one, with a replica on each node, and writes each partition's name into it.
+func (s spread) fill(ctx context.Context, r *round) error {
+	client, err := r.client(kgo.MaxBufferedRecords(s.count()))
+	if err != nil {
+		return err
+	}
+	var records []*kgo.Record
+	for _, topic := range s.topics {
+		if _, err := kadm.NewClient(client).CreateTopic(ctx, s.each, int16(len(r.nodes)), nil, topic); err != nil {
+			return err
+		}
+		for partition := range s.each {
+			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(labelOf(topic, partition))})
+		}
+	}
+	return client.ProduceSync(ctx, records...).FirstErr()
+}
+
+// check reads back what fill wrote.
+func (s spread) check(ctx context.Context, r *round) error {
+	consumer, err := r.client(kgo.ConsumeTopics(s.topics...))
+	if err != nil {
+		return err
+	}
+	var wrong error
+	err = consume(ctx, consumer, s.count(), func(record *kgo.Record) {
+		if label := labelOf(record.Topic, record.Partition); string(record.Value) != label || record.Offset != 0 {
+			wrong = fmt.Errorf("%s holds %q at offset %d", label, record.Value, record.Offset)
+		}
+	})
+	return errors.Join(err, wrong)
+}
+
+// awaitEnds waits until, for every partition, one of the nodes answers as its leader that it ends at the offset.
+func (s spread) awaitEnds(ctx context.Context, nodes []*cluster.Node, end int64) error {
+	awaited := map[string][]int32{}
+	for _, topic := range s.topics {
+		for partition := range s.each {
+			awaited[topic] = append(awaited[topic], partition)
+		}
+	}
+	for began := time.Now(); ; {
+		var reason error
+		for _, node := range nodes {
+			if reason = strikeServed(node, awaited, end); len(awaited) == 0 {
+				return nil
+			}
+		}
+		// The longer it takes, the less CPU the asking may take from the nodes.
+		if err := pause(ctx, max(attemptInterval, time.Since(began)/20)); err != nil {
+			return fmt.Errorf("waiting for %d topics to be served: %w", len(awaited), errors.Join(err, reason))
+		}
+	}
+}
+
+// strikeServed removes the partitions that the node serves, and returns why it does not serve some other.
+func strikeServed(node *cluster.Node, awaited map[string][]int32, end int64) (reason error) {
+	request := &kmsg.ListOffsetsRequest{Version: 6, ReplicaID: -1}
+	for topic, partitions := range awaited {
+		asked := kmsg.ListOffsetsRequestTopic{Topic: topic}
+		for _, partition := range partitions {
+			asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: -1, Timestamp: -1})
+		}
+		request.Topics = append(request.Topics, asked)
+	}
+	response, err := callOnce(node, request)
+	if err != nil {
+		return err
+	}
+	for _, topic := range response.(*kmsg.ListOffsetsResponse).Topics {
+		delete(awaited, topic.Topic)
+		for _, p := range topic.Partitions {
+			if p.ErrorCode != 0 || p.Offset != end {
+				awaited[topic.Topic] = append(awaited[topic.Topic], p.Partition)
+				reason = errors.Join(fmt.Errorf("%s ends at %d", labelOf(topic.Topic, p.Partition), p.Offset), kerr.ErrorForCode(p.ErrorCode))
+			}
+		}
+	}
+	return reason
+}
