@@ -21,7 +21,7 @@ func partitionsSuite() suite {
 }
 
 func partitionScaleWorkloads() []workload {
-	return []workload{manyPartitionsWorkload()}
+	return append([]workload{manyPartitionsWorkload(), segmentsWorkload(), crowdedFailoverWorkload()}, idlePartitionWorkloads()...)
 }
 
 func manyPartitionsWorkload() workload {
@@ -49,19 +49,29 @@ func manyPartitions(ctx context.Context, r *round) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := []float64{milliseconds(filling.elapsed), milliseconds(filling.cpu), resident}
-	for _, end := range []func() error{node.Kill, node.Stop} {
-		r.closeClients()
+	restarts, err := all.timeRestarts(ctx, r, 1)
+	if err != nil {
+		return nil, err
+	}
+	return append([]float64{milliseconds(filling.elapsed), milliseconds(filling.cpu), resident}, restarts...), all.check(ctx, r)
+}
+
+// timeRestarts ends the round's node by kill -9 and then by SIGTERM. It returns the
+// milliseconds from each signal until every partition is served again, up to its end.
+func (s spread) timeRestarts(ctx context.Context, r *round, end int64) (values []float64, err error) {
+	r.closeClients()
+	node := r.nodes[0]
+	for _, stop := range []func() error{node.Kill, node.Stop} {
 		began := time.Now()
-		if err := errors.Join(end(), node.Restart()); err != nil {
+		if err := errors.Join(stop(), node.Restart()); err != nil {
 			return nil, err
 		}
-		if err := all.awaitEnds(ctx, r.nodes, 1); err != nil {
+		if err := s.awaitEnds(ctx, r.nodes, end); err != nil {
 			return nil, err
 		}
 		values = append(values, milliseconds(time.Since(began)))
 	}
-	return values, all.check(ctx, r)
+	return values, nil
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
@@ -133,11 +143,15 @@ func (s spread) awaitEnds(ctx context.Context, nodes []*cluster.Node, end int64)
 				return nil
 			}
 		}
-		// The longer it takes, the less CPU the asking may take from the nodes.
-		if err := pause(ctx, max(attemptInterval, time.Since(began)/20)); err != nil {
+		if err := pauseSince(ctx, began); err != nil {
 			return fmt.Errorf("waiting for %d topics to be served: %w", len(awaited), errors.Join(err, reason))
 		}
 	}
+}
+
+// pauseSince spaces the polls of a wait. The longer it lasts, the less CPU they take from the nodes.
+func pauseSince(ctx context.Context, began time.Time) error {
+	return pause(ctx, max(attemptInterval, time.Since(began)/20))
 }
 
 // strikeServed removes the partitions that the node serves, and returns why it does not serve some other.

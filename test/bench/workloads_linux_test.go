@@ -13,6 +13,9 @@ func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
 	t.Run("offsets", func(t *testing.T) { expectFigures(t, "-suite", "offsets") })
 	t.Run("compaction", func(t *testing.T) { expectFigures(t, "-suite", "compaction") })
 	t.Run("tls", func(t *testing.T) { expectFigures(t, "-suite", "tls") })
+	t.Run("many partitions", func(t *testing.T) {
+		expectFigures(t, "-suite", "scale", "-workloads", "partitions,segments,failover,idle,idle-three")
+	})
 	// Freezing each node would take seconds, and differs only in the signal.
 	t.Run("failover", func(t *testing.T) { expectFigures(t, "-suite", "failover", "-workloads", "kill,stop") })
 }
