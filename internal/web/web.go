@@ -46,6 +46,7 @@ func Serve(listener net.Listener, options Options) *Server {
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
+		ConnState:      (&connections{log: options.Log}).track,
 		ErrorLog:       zap.NewStdLog(options.Log),
 	}}
 	s.serving.Go(func() {
