@@ -21,10 +21,14 @@ const (
 	bitnamiSettings  = "/bitnami/kafka/config/server.properties"
 	bitnamiBase      = "/opt/bitnami/kafka/config/server.properties"
 	bitnamiPrefix    = "KAFKA_CFG_"
+	idCommand        = "BROKER_ID_COMMAND"
 	apacheClusterID  = "5L6g3nShT-eMCtK--X86sw"
 	clusterIDKey     = "tidemark.cluster.id"
 	environmentsLine = -1 // the line of a property that comes from the environment
 )
+
+// shellCommands matches the variables that wurstmeister's image runs to find a setting's value.
+const shellCommands = `(BROKER_ID|HOSTNAME|PORT|RACK)_COMMAND`
 
 // Image is what a container is started with.
 type Image struct {
@@ -54,8 +58,9 @@ func LoadImage(image Image) (*Node, []FirstTopic, error) {
 		Node: &Node{given: map[string]property{}, defaults: map[string]string{}},
 		root: image.Root, left: map[string]string{},
 	}
+	ours := regexp.MustCompile(`^(KAFKA_.*|CLUSTER_ID|` + shellCommands + `)$`)
 	for _, variable := range image.Environment {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "KAFKA_") || name == "CLUSTER_ID" {
+		if name, value, _ := strings.Cut(variable, "="); ours.MatchString(name) {
 			r.left[name] = value
 		}
 	}
@@ -69,7 +74,7 @@ func LoadImage(image Image) (*Node, []FirstTopic, error) {
 		r.readContainer()
 	}
 	r.fail(r.gather(nil, image.Overrides))
-	r.replaceZooKeeper()
+	r.replaceZooKeeper(topics)
 	if err := cmp.Or(r.err, r.settle()); err != nil {
 		return nil, nil, err
 	}
@@ -118,7 +123,7 @@ func (r *imageReader) readVariables() {
 
 	// The JVM's options, Confluent's services, Bitnami's switches, and what Kubernetes sets for a service named kafka.
 	noSetting := regexp.MustCompile(`^KAFKA_(VERSION|HOME|OPTS|HEAP_OPTS|JVM_PERFORMANCE_OPTS|GC_LOG_OPTS|ENABLE_KRAFT|` +
-		`(TOOLS_)?LOG4J_.*|JMX_.*|REST_.*|(CFG_)?CONFLUENT_.*|ZOOKEEPER_(PROTOCOL|USER|PASSWORD|TLS_.*))$`)
+		`(TOOLS_)?LOG4J_.*|JMX_.*|REST_.*|(CFG_)?CONFLUENT_.*|ZOOKEEPER_(PROTOCOL|USER|PASSWORD|TLS_.*))$|^` + shellCommands + `$`)
 	injected := regexp.MustCompile(`^KAFKA_(.*_)?(SERVICE_HOST|SERVICE_PORT(_.*)?|PORT_\d+_(TCP|UDP)(_.*)?)$`)
 	var unused []string
 	// Bitnami's image takes the plain names too, and lets its own win.

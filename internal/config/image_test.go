@@ -99,9 +99,7 @@ func TestImageDialects(t *testing.T) {
 
 func TestImageRefusals(t *testing.T) {
 	for environment, want := range map[string]string{
-		"KAFKA_NUM_PARTITIONS=many":                                               "(from the environment)",
-		"KAFKA_ZOOKEEPER_CONNECT=zk KAFKA_BROKER_ID=2":                            "KAFKA_CONTROLLER_QUORUM_VOTERS=",
-		"KAFKA_ZOOKEEPER_CONNECT=zk KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR=3":     "several brokers",
+		"KAFKA_NUM_PARTITIONS=many": "(from the environment)",
 		"KAFKA_CFG_ZOOKEEPER_CONNECT=zk KAFKA_CFG_DEFAULT_REPLICATION_FACTOR=2":   "KAFKA_CFG_PROCESS_ROLES=",
 		"KAFKA_SSL_KEY_CREDENTIALS=absent":                                        "/etc/kafka/secrets/absent",
 		"KAFKA_CFG_NODE_ID=0 KAFKA_CLIENT_USERS=a,b KAFKA_CLIENT_PASSWORDS=first": "2 names",
@@ -109,6 +107,43 @@ func TestImageRefusals(t *testing.T) {
 	} {
 		if _, _, err := loadContainer(environment, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", environment, err, want)
+		}
+	}
+}
+
+func TestSeveralBrokersAroundZooKeeperStop(t *testing.T) {
+	const zooKeeper = "KAFKA_ZOOKEEPER_CONNECT=zk1,zk2,zk3 "
+	for environment, sign := range map[string]string{
+		"KAFKA_BROKER_ID=2":                        "broker.id",
+		"KAFKA_BROKER_ID=1002":                     "broker.id",
+		"KAFKA_NODE_ID=2":                          "node.id",
+		"BROKER_ID_COMMAND=hostname":               "BROKER_ID_COMMAND",
+		"KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR=3": "offsets.topic.replication.factor",
+		"KAFKA_MIN_INSYNC_REPLICAS=2":              "min.insync.replicas",
+		"KAFKA_TRANSACTION_STATE_LOG_MIN_ISR=2":    "transaction.state.log.min.isr",
+		"KAFKA_CREATE_TOPICS=a:4:1,b:1:3":          `"b", with 3 replicas`,
+		"KAFKA_ADVERTISED_HOST_NAME=kafka2":        "kafka2",
+		"KAFKA_BROKER_ID=1 KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://shop-broker-02.local:9092": "shop-broker-02",
+	} {
+		_, _, err := loadContainer(zooKeeper+environment, nil)
+		if err == nil || !strings.Contains(err.Error(), sign) || !strings.Contains(err.Error(), "KAFKA_CONTROLLER_QUORUM_VOTERS=") {
+			t.Errorf("%s: got %v, want the remedy and %q", environment, err, sign)
+		}
+		// The remedy for a broker that is alone after all.
+		if _, _, err := loadContainer(zooKeeper+environment+" KAFKA_PROCESS_ROLES=broker,controller", nil); err != nil {
+			t.Errorf("%s, with roles: %v", environment, err)
+		}
+	}
+	for environment, notice := range map[string]string{
+		"KAFKA_BROKER_ID=0 KAFKA_CREATE_TOPICS=a:3:1":            "KAFKA_CONTROLLER_QUORUM_VOTERS=",
+		"KAFKA_BROKER_ID=1001 KAFKA_ADVERTISED_HOST_NAME=kafka1": "cluster of one",
+		"KAFKA_ADVERTISED_HOST_NAME=10.0.0.2":                    "cluster of one",
+		"HOSTNAME_COMMAND=hostname":                              "have no effect: HOSTNAME_COMMAND",
+	} {
+		if n, _, err := loadContainer(zooKeeper+environment, nil); err != nil {
+			t.Errorf("%s: %v", environment, err)
+		} else if !strings.Contains(strings.Join(n.Notices, "\n"), notice) {
+			t.Errorf("%s: no %q in %q", environment, notice, n.Notices)
 		}
 	}
 }
