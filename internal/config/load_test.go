@@ -206,6 +206,10 @@ func TestRefusals(t *testing.T) {
 		"log.dirs=":                        "at least one",
 		`log.dirs=C:\temp`:                 "write /",
 
+		// Kafka 4.4 refuses both too.
+		"ssl.client.auth=REQUIRED":                   "one of required",
+		"listener.name.ssl.ssl.client.auth=REQUIRED": "one of required",
+
 		"group.min.session.timeout.ms=9999999":                          "group.max.session.timeout.ms",
 		"group.max.session.timeout.ms=1":                                "group.min.session.timeout.ms",
 		"broker.heartbeat.interval.ms=9\nbroker.session.timeout.ms=9":   "quarter",
