@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -129,14 +130,20 @@ func (d *document) fixture(n *yaml.Node) fixture {
 				f.headers = append(f.headers, kmsg.Header{Key: key.Value, Value: d.bytes(value)})
 			})
 		},
-		"timestamp": func(n *yaml.Node) {
-			var err error
-			if f.timestamp, err = time.Parse(time.RFC3339, n.Value); err != nil || f.timestamp.UnixMilli() < 0 {
-				d.refuse(n, "timestamp must be a time since 1970, written as 2024-05-01T12:00:00Z")
-			}
-		},
+		"timestamp": func(n *yaml.Node) { f.timestamp = d.timestamp(n) },
 	})
 	return f
+}
+
+// timestamp needs a zone, so that a seed means the same on every machine.
+func (d *document) timestamp(n *yaml.Node) time.Time {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if parsed, err := time.Parse(layout, strings.Replace(n.Value, " ", "T", 1)); err == nil && parsed.UnixMilli() >= 0 {
+			return parsed
+		}
+	}
+	d.refuse(n, "timestamp must be a time since 1970 with its zone, written as 2024-05-01T12:00:00Z")
+	return time.Time{}
 }
 
 // fits finds the mistakes that need no running cluster.

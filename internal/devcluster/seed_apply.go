@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
@@ -130,11 +131,27 @@ func (c *Cluster) fillIfBlank(ctx context.Context, t Topic) error {
 		c.log.Info("a kept topic has had records, so it gets none from the seed", zap.String("topic", t.Name))
 		return nil
 	}
+	c.warnOfExpired(t)
 	if err := fill(ctx, t, leaders); err != nil {
 		// Half filled, it would pass for seeded at the next start.
 		return errors.Join(err, c.deleteTopic(context.WithoutCancel(ctx), t.Name))
 	}
 	return nil
+}
+
+// warnOfExpired names the first of a topic's records that is too old to last.
+func (c *Cluster) warnOfExpired(t Topic) {
+	settings := c.settings.ResolveTopic(config.Layers{Topic: t.Settings})
+	if !settings.Delete || settings.RetentionMs < 0 || settings.TimestampType == kafka.LogAppendTime {
+		return
+	}
+	for _, f := range t.records {
+		if !f.timestamp.IsZero() && time.Since(f.timestamp).Milliseconds() > settings.RetentionMs {
+			c.log.Warn("check the seed", zap.Error(f.origin.errorf(
+				"the record is older than the retention of %q, which may soon delete it; give the topic the setting retention.ms: -1", t.Name)))
+			return
+		}
+	}
 }
 
 // fill places a record with a key where Java's producer would, and the others in turn.

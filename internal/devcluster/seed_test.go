@@ -2,6 +2,7 @@ package devcluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 )
@@ -179,6 +181,33 @@ func TestUsersAndACLsAreSeededOnceOverKeptData(t *testing.T) {
 			t.Errorf("the ACLs are %+v", listed)
 		}
 		must(t, c.Close())
+	}
+}
+
+func TestTimestampsInTheirUsualSpellings(t *testing.T) {
+	for _, spelling := range []string{"2024-05-01T12:00:00Z", "2024-05-01 12:00:00Z", "2024-05-01T14:00:00+0200", "'2024-05-01 14:00:00.000+02:00'"} {
+		var seed Seed
+		must(t, seed.parse("seed.yaml", []byte("topics:\n- name: t\n  records:\n  - timestamp: "+spelling)))
+		if got := seed.Topics[0].records[0].timestamp; got.Unix() != 1714564800 {
+			t.Errorf("%s is read as %v", spelling, got)
+		}
+	}
+}
+
+func TestARecordPastItsRetentionIsNamed(t *testing.T) {
+	t.Parallel()
+	const records = "  records:\n  - {key: new}\n  - {key: old, timestamp: 2024-05-01T12:00:00Z}\n"
+	options := Options{Host: "127.0.0.1", Brokers: 1}
+	must(t, options.Seed.parse("seed.yaml", []byte("topics:\n- name: expiring\n"+records+
+		"- name: lasting\n  settings: {retention.ms: -1}\n"+records+"- name: compacted\n  settings: {cleanup.policy: compact}\n"+records)))
+	core, logs := observer.New(zap.WarnLevel)
+	options.NewLogger = func(*config.Node) (*zap.Logger, error) { return zap.New(core), nil }
+	c, err := New(options)
+	must(t, err)
+	must(t, errors.Join(c.Start(t.Context()), c.Close()))
+	warnings := logs.FilterMessage("check the seed").All()
+	if len(warnings) != 1 || !strings.HasPrefix(fmt.Sprint(warnings[0].ContextMap()["error"]), "seed.yaml:5: ") {
+		t.Errorf("the warnings are %v, want one of line 5", warnings)
 	}
 }
 
