@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"iter"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -24,11 +25,15 @@ func (c *Client) Produce(ctx context.Context, how Production, records iter.Seq2[
 		return err
 	}
 	defer producer.Close()
+	// Flush does not wait for the outcome of a record that the client refuses by itself.
+	var outcomes sync.WaitGroup
 	for record, readErr := range records {
 		if err = readErr; err == nil && how.OneByOne {
 			err = explained(producer.ProduceSync(ctx, record).FirstErr(), "")
 		} else if err == nil {
+			outcomes.Add(1)
 			producer.Produce(ctx, record, func(record *kgo.Record, err error) {
+				defer outcomes.Done()
 				if err != nil {
 					how.Failed(record, explained(err, ""))
 				}
@@ -41,5 +46,6 @@ func (c *Client) Produce(ctx context.Context, how Production, records iter.Seq2[
 	if err := producer.Flush(ctx); err != nil {
 		return err
 	}
+	outcomes.Wait()
 	return err
 }

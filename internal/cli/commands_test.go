@@ -143,6 +143,20 @@ func TestRecordsSurviveTheCommands(t *testing.T) {
 	}
 }
 
+func TestARecordThatTheClientRefusesIsNotCalledWritten(t *testing.T) {
+	t.Parallel()
+	o := operate(t, kafkatest.Topic("notes", 1))
+	small := filepath.Join(t.TempDir(), "client.properties")
+	writeFile(t, small, "max.request.size=1024\nbuffer.memory=1024")
+	for range 10 { // the refusal comes on another goroutine
+		for _, line := range []string{"produce ", "produce notes --command-config " + small} {
+			if status, out, complaints := o.try(strings.Repeat("x", 2000), line); status != 1 || !strings.Contains(complaints, "could not be written") {
+				t.Fatalf("%s: status %d: %s%s", line, status, out, complaints)
+			}
+		}
+	}
+}
+
 func TestGroupCommands(t *testing.T) {
 	t.Parallel()
 	o := operate(t, kafkatest.Topic("orders", 1))
