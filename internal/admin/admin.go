@@ -133,8 +133,11 @@ func refused(code int16, message *string) error {
 	return explained(kerr.ErrorForCode(code), *message)
 }
 
-// explained turns an error code into a Refusal, and leaves other errors alone.
+// explained turns an error code into a Refusal, and leaves other errors alone, and a Refusal too.
 func explained(err error, message string) error {
+	if _, done := errors.AsType[*Refusal](err); done {
+		return err
+	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return &Refusal{code, message}
 	}

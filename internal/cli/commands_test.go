@@ -89,6 +89,7 @@ func TestTopicCommands(t *testing.T) {
 	o.do("topic create orders -p 1 -r 2 --set cleanup.policy=compact,delete", "Created orders.")
 	o.fail("topic create orders", "exists")
 	o.feed(strings.Repeat("k:"+strings.Repeat("v", 100)+"\n", 50), "produce orders -k :", "Wrote 50 records.")
+	o.fail("topic reassign orders 0=9", "9")
 	o.do("topic reassign orders 0=3,1,2", "No partition of orders is moving")
 	o.await("topic describe orders", "cleanup.policy=compact,delete", " 0 50 50 ", "3:50 1:50 2:50")
 	o.do("topic list", "orders 1 3 0 0")
