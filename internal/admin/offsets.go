@@ -39,6 +39,19 @@ func (c *Client) Committed(ctx context.Context, group string) (map[TopicPartitio
 	return committed, nil
 }
 
+// CheckOffset fails unless a consumer can start at an offset.
+func (c *Client) CheckOffset(ctx context.Context, p TopicPartition, offset int64) error {
+	starts, startErr := listOffsets(ctx, c.admin.ListStartOffsets, []TopicPartition{p})
+	ends, endErr := listOffsets(ctx, c.admin.ListEndOffsets, []TopicPartition{p})
+	if err := cmp.Or(startErr, endErr); err != nil {
+		return err
+	}
+	if start, end := starts[p].Offset, ends[p].Offset; offset < start || offset > end {
+		return fmt.Errorf("%s has no offset %d; it starts at %d, and its next record will be %d", p, offset, start, end)
+	}
+	return nil
+}
+
 // offsetLister is one of kadm's ways to list offsets.
 type offsetLister func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error)
 

@@ -29,6 +29,15 @@ func aclCommand() *cobra.Command {
 	flags.BoolVar(&a.prefix, "prefix", false, "every resource whose name starts so")
 	flags.StringVar(&a.host, "host", "", "the client's `address`, or a network such as 10.0.0.0/8 (default any)")
 	command.MarkFlagsMutuallyExclusive("topic", "group", "transactional-id", "cluster")
+	// An empty variable in a script must not widen a deletion to every resource.
+	command.PersistentPreRunE = func(*cobra.Command, []string) error {
+		for _, name := range []string{"topic", "group", "transactional-id", "host"} {
+			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+		return nil
+	}
 	const operations = "OPERATION is one of all, read, write, create, delete, alter, describe, describe-configs,\nalter-configs, cluster-action and idempotent-write."
 	command.AddCommand(
 		&cobra.Command{

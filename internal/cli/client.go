@@ -109,6 +109,9 @@ func (s *session) properties() (map[string]string, error) {
 			return nil, err
 		}
 	}
+	if s.timeout < 0 {
+		return nil, errors.New("--timeout cannot be negative")
+	}
 	const patience = "default.api.timeout.ms"
 	if s.timeout > 0 || properties[patience] == "" {
 		properties[patience] = strconv.FormatInt(cmp.Or(s.timeout, 15*time.Second).Milliseconds(), 10)

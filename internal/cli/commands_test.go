@@ -117,13 +117,16 @@ func TestTopicCommands(t *testing.T) {
 	}
 	o.feed("y\n", "topic compact orders", "Freed 0 B on 3 replicas.")
 
+	o.fail("topic alter orders -p 0", "--partitions is 0")
+	o.fail("topic alter orders -p 2 --set retention.ms=soon --yes", "retention.ms")
+	o.do("topic list", "orders 1 3")
 	o.do("topic alter orders --unset cleanup.policy -p 2 --yes")
 	o.fail("topic compact orders --yes", "cleanup.policy")
 	o.fail("topic delete orders", "nothing was changed")
 	o.fail("topic delete orders absent --yes", "absent")
 	o.fail("topic describe absent", "absent: there is no such topic")
 	o.do("topic describe orders --json", `"partition": 1`)
-	o.feed("yes\n", "topic delete orders", "Deleted orders.")
+	o.feed("yes\n", "topic delete orders orders", "Deleted orders.")
 	o.fail("consume orders", "orders")
 }
 
@@ -135,6 +138,10 @@ func TestRecordsSurviveTheCommands(t *testing.T) {
 		`"value":{"base64":"/w=="}`, `"key":"gone","value":null`, `"key":"empty","value":""`)
 	o.do("consume notes --from-beginning -n 2", "\x1b[31m\n\xff\n")
 	o.fail("consume notes -o 3", "--partition")
+	o.do("consume notes -p 0 -o 4 --idle 1ms")
+	o.fail("consume notes -p 0 -o 5 --idle 1ms", "it starts at 0, and its next record will be 4")
+	o.fail("consume notes -p 0 -o -5 --idle 1ms", "no offset -5")
+	o.fail("consume notes -p -3 --idle 1ms", "no partition -3")
 
 	var shown bytes.Buffer
 	out := newLogPrinter(&shown, false)
@@ -214,6 +221,7 @@ func TestUsersAndACLsOverTLS(t *testing.T) {
 	shop.seesThroughPrivateRequests(authority, "orders")
 
 	t.Setenv(passwordVariable, `a"b\`)
+	root.fail("acl delete User:shop --topic= --yes", "--topic is empty")
 	root.do("acl delete User:shop write --yes")
 	if out := root.do("acl list User:shop"); strings.Contains(out, "write") || !strings.Contains(out, "read") {
 		t.Errorf("left:\n%s", out)

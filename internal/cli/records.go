@@ -79,6 +79,9 @@ func (f *lineFormat) record(line []byte) *kgo.Record {
 	return record
 }
 
+// unchosen is a partition or an offset that no flag gave.
+const unchosen = -1
+
 // reading is what `consume` was asked for.
 type reading struct {
 	admin.Consumption
@@ -101,8 +104,8 @@ func consumeCommand() *cobra.Command {
 	flags.StringVarP(&r.group, "group", "g", "", "read as a member of this `group`, and commit")
 	flags.BoolVar(&r.fromBeginning, "from-beginning", false, "start at the oldest record, unless the group has an offset")
 	flags.BoolVar(&r.committed, "committed", false, "leave out aborted and open transactions")
-	flags.Int32VarP(&r.partition, "partition", "p", -1, "read only this partition")
-	flags.Int64VarP(&r.offset, "offset", "o", -1, "start at this offset of --partition")
+	flags.Int32VarP(&r.partition, "partition", "p", unchosen, "read only this partition")
+	flags.Int64VarP(&r.offset, "offset", "o", unchosen, "start at this offset of --partition")
 	flags.Int64VarP(&r.MaxRecords, "count", "n", 0, "stop after so many records")
 	flags.DurationVar(&r.IdleTimeout, "idle", 0, "stop when no record has come for so long")
 	flags.StringVarP(&r.separator, "key-separator", "k", "", "print each key, and this `text` before the value")
@@ -123,22 +126,35 @@ func (r *reading) adjust(properties map[string]string) {
 	}
 }
 
-func (r *reading) consume(s *session, args []string) error {
-	r.Topic = args[0]
-	// A mistyped name would otherwise wait for ever.
+// locate finds where to start. It refuses a place that is not there, where a consumer would wait for ever or skip to the end.
+func (r *reading) locate(s *session) error {
 	switch topic, err := s.cluster.Topic(s.ctx, r.Topic); {
 	case err != nil:
 		return fmt.Errorf("%s: %w", r.Topic, err)
-	case int(r.partition) >= len(topic.Partitions):
+	case r.partition < unchosen || int(r.partition) >= len(topic.Partitions):
 		return fmt.Errorf("%s has no partition %d", r.Topic, r.partition)
-	case r.partition < 0 && r.offset >= 0:
+	case r.partition == unchosen && r.offset != unchosen:
 		return errors.New("--offset needs --partition")
-	case r.MaxRecords < 0 || r.IdleTimeout < 0:
+	case r.partition == unchosen:
+		return nil
+	}
+	r.Partition, r.Offset = &r.partition, kgo.NewOffset().AtEnd()
+	if r.fromBeginning {
+		r.Offset = kgo.NewOffset().AtStart()
+	} else if r.offset != unchosen {
+		r.Offset = kgo.NewOffset().At(r.offset)
+		return s.cluster.CheckOffset(s.ctx, admin.TopicPartition{Topic: r.Topic, Partition: r.partition}, r.offset)
+	}
+	return nil
+}
+
+func (r *reading) consume(s *session, args []string) error {
+	if r.MaxRecords < 0 || r.IdleTimeout < 0 {
 		return errors.New("--count and --idle cannot be negative")
-	case r.partition >= 0 && r.fromBeginning:
-		r.Partition, r.Offset = &r.partition, kgo.NewOffset().AtStart()
-	case r.partition >= 0:
-		r.Partition, r.Offset = &r.partition, kgo.NewOffset().At(r.offset) // -1 is the end
+	}
+	r.Topic = args[0]
+	if err := r.locate(s); err != nil {
+		return err
 	}
 	// A consumer whose reader has gone, as head does, still leaves its group.
 	signal.Ignore(syscall.SIGPIPE)

@@ -126,36 +126,53 @@ func createTopicCommand(f *clientFlags) *cobra.Command {
 }
 
 func alterTopicCommand(f *clientFlags) *cobra.Command {
-	var partitions int32
-	var unset []string
-	set := settingFlags{}
+	change := topicChange{set: settingFlags{}}
 	command := &cobra.Command{
 		Use: "alter TOPIC", Short: "Change a topic's settings, or add partitions", Args: cobra.ExactArgs(1),
 		Example: "  tidemark topic alter orders --set cleanup.policy=compact,delete --unset retention.ms\n  tidemark topic alter orders --partitions 12",
-		RunE: f.run(func(s *session, args []string) (err error) {
-			name := args[0]
-			if partitions != 0 {
-				if err = s.confirm("Grow %s to %d partitions? Keys will go to other partitions, and it cannot shrink again.", name, partitions); err == nil {
-					err = s.cluster.GrowTopic(s.ctx, name, partitions, nil)
-				}
-			}
-			if err == nil && len(set)+len(unset) > 0 {
-				err = s.cluster.AlterSettings(s.ctx, topicResource(name), set, unset)
-			}
-			if err != nil {
-				return err
-			}
-			return s.done(map[string]string{"altered": name}, "Altered %s.", name)
-		}),
 	}
-	command.Flags().Int32VarP(&partitions, "partitions", "p", 0, "how many partitions in all")
-	command.Flags().Var(set, "set", "a setting; may be repeated")
-	command.Flags().StringArrayVar(&unset, "unset", nil, "the `key` of a setting to put back to its default; may be repeated")
+	command.RunE = f.run(func(s *session, args []string) error {
+		if command.Flags().Changed("partitions") && change.partitions < 1 {
+			return fmt.Errorf("--partitions is %d; give more than the topic has", change.partitions)
+		}
+		return change.apply(s, args[0])
+	})
+	command.Flags().Int32VarP(&change.partitions, "partitions", "p", 0, "how many partitions in all")
+	command.Flags().Var(change.set, "set", "a setting; may be repeated")
+	command.Flags().StringArrayVar(&change.unset, "unset", nil, "the `key` of a setting to put back to its default; may be repeated")
 	command.MarkFlagsOneRequired("partitions", "set", "unset")
 	return f.destructive(command)
 }
 
+// topicChange is what `topic alter` was asked for.
+type topicChange struct {
+	partitions int32 // 0 for as many as there are
+	set        settingFlags
+	unset      []string
+}
+
+// apply grows the topic last, so that a mistaken setting leaves nothing that cannot be undone.
+func (c *topicChange) apply(s *session, name string) (err error) {
+	if c.partitions > 0 {
+		err = s.confirm("Grow %s to %d partitions? Keys will go to other partitions, and it cannot shrink again.", name, c.partitions)
+	}
+	hasSettings := len(c.set)+len(c.unset) > 0
+	if err == nil && hasSettings {
+		err = s.cluster.AlterSettings(s.ctx, topicResource(name), c.set, c.unset)
+	}
+	if err == nil && c.partitions > 0 {
+		if err = s.cluster.GrowTopic(s.ctx, name, c.partitions, nil); err != nil && hasSettings {
+			err = fmt.Errorf("the settings were changed, but not the partitions: %w", err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.done(map[string]string{"altered": name}, "Altered %s.", name)
+}
+
 func deleteTopics(s *session, names []string) error {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	for _, name := range names {
 		if _, err := s.cluster.Topic(s.ctx, name); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
