@@ -20,6 +20,7 @@ const (
 	ToLatest
 	ToCurrent // the commit, or the end if there is none
 	ToTime    // the first record from Reset.Time on, or the end
+	ToOffset  // Reset.Offset
 	ToOffsets // Reset.Offsets
 	ByShift   // the commit plus Reset.Shift
 )
@@ -30,6 +31,7 @@ type Reset struct {
 	Partitions []TopicPartition
 	Kind       ResetKind
 	Time       time.Time
+	Offset     int64
 	Offsets    map[TopicPartition]int64
 	Shift      int64
 }
@@ -101,6 +103,8 @@ func (m *Move) aim(reset Reset, start, end int64, timed kadm.ListedOffset) error
 		return nil
 	case reset.Kind == ToTime:
 		m.Wanted = timed.Offset
+	case reset.Kind == ToOffset:
+		m.Wanted = reset.Offset
 	case reset.Kind == ToOffsets:
 		m.Wanted = reset.Offsets[m.TopicPartition]
 	case m.From == NoOffset:

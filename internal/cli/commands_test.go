@@ -174,6 +174,8 @@ func TestGroupCommands(t *testing.T) {
 	o.do("group reset billing --to earliest --dry-run", "orders 0 3 0")
 	o.fail("group reset billing --to latest", "--yes")
 	o.fail("group reset billing --to soon", "earliest")
+	o.fail("group reset billing --to 0 --topic orders: --yes", "not a partition's number")
+	o.fail("group reset billing --to 0 --topic orders:0,7 --yes", "orders-7 does not exist")
 	o.do("group reset billing --to=-2 --yes", "orders 0 3 1")
 	o.do("group reset billing --to 1h --topic orders:0 --yes", "orders 0 1 0")
 	o.do("group reset evil\x1b[2J\u202e --to 2 --topic orders --yes", "orders 0 - 2")

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -40,35 +38,15 @@ func resetCommand(f *clientFlags) *cobra.Command {
 	return f.destructive(command)
 }
 
-func partitionsToReset(s *session, group string, topics []string) (partitions []admin.TopicPartition, _ error) {
-	if len(topics) == 0 {
-		committed, err := s.cluster.Committed(s.ctx, group)
-		if err == nil && len(committed) == 0 {
-			err = fmt.Errorf("%s has no offsets; name a topic with --topic", group)
-		}
-		return slices.SortedFunc(maps.Keys(committed), admin.TopicPartition.Compare), err
+func partitionsToReset(s *session, group string, topics []string) ([]admin.TopicPartition, error) {
+	if len(topics) > 0 {
+		return s.cluster.ChoosePartitions(s.ctx, topics)
 	}
-	for _, given := range topics {
-		name, numbers, some := strings.Cut(given, ":")
-		topic, err := s.cluster.Topic(s.ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		for _, p := range topic.Partitions {
-			if !some {
-				partitions = append(partitions, admin.TopicPartition{Topic: name, Partition: p.Index})
-			}
-		}
-		for number := range strings.FieldsFuncSeq(numbers, func(c rune) bool { return c == ',' }) {
-			index, err := strconv.ParseUint(number, 10, 31)
-			if err != nil || int(index) >= len(topic.Partitions) {
-				return nil, fmt.Errorf("%s has no partition %q", name, number)
-			}
-			partitions = append(partitions, admin.TopicPartition{Topic: name, Partition: int32(index)})
-		}
+	partitions, err := s.cluster.CommittedPartitions(s.ctx, group)
+	if err == nil && len(partitions) == 0 {
+		err = fmt.Errorf("%s has no offsets; name a topic with --topic", group)
 	}
-	slices.SortFunc(partitions, admin.TopicPartition.Compare)
-	return slices.Compact(partitions), nil
+	return partitions, err
 }
 
 func aim(reset *admin.Reset, where string) error {
@@ -83,10 +61,7 @@ func aim(reset *admin.Reset, where string) error {
 	case numberErr == nil && strings.ContainsAny(where, "+-"):
 		reset.Kind, reset.Shift = admin.ByShift, number
 	case numberErr == nil:
-		reset.Kind, reset.Offsets = admin.ToOffsets, map[admin.TopicPartition]int64{}
-		for _, p := range reset.Partitions {
-			reset.Offsets[p] = number
-		}
+		reset.Kind, reset.Offset = admin.ToOffset, number
 	case momentErr == nil:
 		reset.Kind, reset.Time = admin.ToTime, moment
 	case ageErr == nil:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -185,30 +184,12 @@ func deleteGroups(ctx context.Context, c *call, client *admin.Client) error {
 	return nil
 }
 
-// chosenPartitions reads each --topic, which is a name with or without a list of partitions.
-func chosenPartitions(ctx context.Context, c *call, client *admin.Client) (partitions []admin.TopicPartition, _ error) {
-	for _, given := range c.values("topic") {
-		name, list, isListed := strings.Cut(given, ":")
-		if !isListed {
-			topic, err := client.Topic(ctx, name)
-			if err != nil {
-				return nil, fmt.Errorf("topic %s: %w", name, err)
-			}
-			for _, p := range topic.Partitions {
-				partitions = append(partitions, admin.TopicPartition{Topic: name, Partition: p.Index})
-			}
-			continue
-		}
-		for item := range strings.SplitSeq(list, ",") {
-			index, err := strconv.ParseUint(item, 10, 31)
-			if err != nil {
-				return nil, misusef("Invalid partition '%s' specified in topic arg '%s'", item, given)
-			}
-			partitions = append(partitions, admin.TopicPartition{Topic: name, Partition: int32(index)})
-		}
+func chosenPartitions(ctx context.Context, c *call, client *admin.Client) ([]admin.TopicPartition, error) {
+	partitions, err := client.ChoosePartitions(ctx, c.values("topic"))
+	if bad, ok := errors.AsType[*admin.PartitionListError](err); ok {
+		return nil, misusef("Invalid partition '%s' specified in topic arg '%s'", bad.Item, bad.Choice)
 	}
-	slices.SortFunc(partitions, admin.TopicPartition.Compare)
-	return slices.Compact(partitions), nil
+	return partitions, err
 }
 
 func deleteOffsets(ctx context.Context, c *call, client *admin.Client) error {

@@ -66,8 +66,7 @@ func resetGroup(ctx context.Context, c *call, client *admin.Client, group string
 		reset.Offsets, err = readResetPlan(c.value("from-file"), group)
 		reset.Partitions = slices.SortedFunc(maps.Keys(reset.Offsets), admin.TopicPartition.Compare)
 	case c.has("all-topics"):
-		committed, fetchErr := client.Committed(ctx, group)
-		reset.Partitions, err = slices.SortedFunc(maps.Keys(committed), admin.TopicPartition.Compare), fetchErr
+		reset.Partitions, err = client.CommittedPartitions(ctx, group)
 	case c.has("topic"):
 		reset.Partitions, err = chosenPartitions(ctx, c, client)
 	default:
@@ -104,12 +103,8 @@ func readScenario(c *call, reset *admin.Reset) (err error) {
 		reset.Kind = admin.ByShift
 		reset.Shift, err = c.number(scenario, 64)
 	case "to-offset":
-		var offset int64
-		offset, err = c.number(scenario, 64)
-		reset.Kind, reset.Offsets = admin.ToOffsets, map[admin.TopicPartition]int64{}
-		for _, p := range reset.Partitions {
-			reset.Offsets[p] = offset
-		}
+		reset.Kind = admin.ToOffset
+		reset.Offset, err = c.number(scenario, 64)
 	case "to-datetime":
 		reset.Kind = admin.ToTime
 		reset.Time, err = parseDateTime(c.value(scenario))
