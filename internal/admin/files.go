@@ -29,5 +29,9 @@ func ReadProperties(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return config.ParseProperties(content)
+	properties, err := config.ParseProperties(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return properties, nil
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
 )
 
 // clientSettings is what a Java client's properties come to.
@@ -72,17 +74,11 @@ func readProperties(seeds []string, properties map[string]string, warn func(stri
 	if seeds = bareAddresses(seeds); len(seeds) == 0 {
 		return nil, errors.New("no broker is named; give --bootstrap-server HOST:PORT")
 	}
-	security, err := securityOptions(properties)
-	if err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(r.left, func(key, _ string) bool {
-		return key == "security.protocol" || strings.HasPrefix(key, "ssl.") || strings.HasPrefix(key, "sasl.")
-	})
+	maps.DeleteFunc(r.left, func(key, _ string) bool { return config.SecuresClient(key, properties["security.protocol"]) })
 
 	s := &clientSettings{patience: r.duration("default.api.timeout.ms", defaultPatience)}
 	backoff := r.duration("retry.backoff.ms", retryPause)
-	s.common = slices.Concat(security, insightOptions(), []kgo.Opt{
+	s.common = slices.Concat(insightOptions(), []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(cmp.Or(r.text("client.id"), "tidemark")),
 		kgo.DisableClientMetrics(),
@@ -96,9 +92,12 @@ func readProperties(seeds []string, properties map[string]string, warn func(stri
 	s.readProducer(r)
 	s.readConsumer(r)
 	if len(r.left) > 0 {
-		warn("these client properties have no effect: " + strings.Join(slices.Sorted(maps.Keys(r.left)), ", "))
+		warn("these client properties have no effect: " + config.ListKeys(r.left))
 	}
-	return s, r.err
+	// This comes after the warning, which may explain its error.
+	security, err := securityOptions(properties)
+	s.common = append(s.common, security...)
+	return s, cmp.Or(err, r.err)
 }
 
 // bareAddresses drops the listener names that Java's clients allow before an address.

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -139,32 +138,6 @@ func (n *Node) Mechanism(listener, name string) Mechanism {
 		m.JAAS, m.JAASKey = "", own+"sasl.jaas.config"
 	}
 	return m
-}
-
-// ClientSecurity reads the security settings among a Java client's properties.
-func ClientSecurity(properties map[string]string) (Security, error) {
-	n := &Node{given: map[string]property{}}
-	for _, key := range slices.Sorted(maps.Keys(properties)) {
-		if s := brokerTable[key]; s != nil && (strings.HasPrefix(key, "ssl.") || strings.HasPrefix(key, "sasl.")) {
-			if _, err := s.accept(properties[key]); err != nil {
-				return Security{}, fmt.Errorf("%s: %w", key, err)
-			}
-			n.given[key] = property{key: key, value: properties[key]}
-		}
-	}
-	v := securityView{n: n, prefixes: []string{""}}
-	s := Security{TLS: v.tls(), JAASFile: jaasFileIn(os.Getenv("KAFKA_OPTS"))}
-	if name := strings.ToUpper(trimBlanks(properties["security.protocol"])); name != "" {
-		if s.Protocol = Protocol(slices.Index(securityProtocols(), name)); s.Protocol < 0 {
-			return Security{}, fmt.Errorf("security.protocol: set it to one of %s", strings.Join(securityProtocols(), ", "))
-		}
-	}
-	name := trimBlanks(properties["sasl.mechanism"])
-	if name == "" {
-		name = "GSSAPI"
-	}
-	s.Mechanisms = []Mechanism{v.mechanism(name)}
-	return s, nil
 }
 
 func listenerPrefix(listener string) string {
