@@ -63,7 +63,8 @@ func (d *document) parse(content []byte) *yaml.Node {
 			_, sooner := decodeAll(bytes.Join(lines[:i+1], nil))
 			return sooner != nil && sooner.Error() == err.Error()
 		})
-		d.err = origin{d.file, line}.errorf("%s", regexp.MustCompile(`^yaml: (line \d+: )?`).ReplaceAllString(err.Error(), ""))
+		cause := regexp.MustCompile(`^yaml: (line \d+: )?`).ReplaceAllString(err.Error(), "")
+		d.err = origin{d.file, line}.errorf("%s%s", cause, unseenCause(bytes.Join(lines[:min(line, len(lines))], nil)))
 	case len(documents) > 1:
 		d.refuse(documents[1], "a seed is one YAML document, and a second begins here")
 	case len(documents) == 1:
@@ -72,6 +73,17 @@ func (d *document) parse(content []byte) *yaml.Node {
 		}
 	}
 	return nil
+}
+
+// unseenCause points to what an editor shows as spaces, in the text up to an error.
+func unseenCause(text []byte) string {
+	switch {
+	case regexp.MustCompile(`(?m)^ *\t.*\n?\z`).Match(text):
+		return "; indent with spaces, not tabs"
+	case regexp.MustCompile(`(?m)(^ *-?|:)\x{A0}`).Match(text):
+		return "; there is a no-break space on or before this line, where YAML needs a plain one"
+	}
+	return ""
 }
 
 func decodeAll(content []byte) (documents []*yaml.Node, err error) {
