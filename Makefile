@@ -6,6 +6,7 @@ RUFF_VERSION := 0.17.8
 BIOME_VERSION := 2.6.11
 
 FUZZ_TIME ?= 10s
+FUZZ_JOBS ?= 2
 SEEDS ?= 1-1000
 SOAK_TIME ?= 10m
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark/tools
@@ -17,12 +18,13 @@ BIOME := $(TOOLS)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 PROCESS_TEST := go -C test test -count=1
 # The tag gives franz-go mutexes that let a fake clock advance. Without it the simulation is skipped.
 SIM_TEST := $(PROCESS_TEST) -tags synctests
+BENCH := TIDEMARK_BINARY="$(or $(TIDEMARK_BINARY),$(CURDIR)/bin/tidemark)" go -C test run ./bench
 
 .PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
-.PHONY: image image-test compat compat-short soak conformance-kafka bench scale clients kafka help
+.PHONY: image image-test compat compat-short soak conformance-kafka bench performance scale clients kafka help
 
-build: ## Build bin/tidemark
-	go build -o bin/tidemark ./cmd/tidemark
+build: ## Build bin/tidemark, a static binary
+	CGO_ENABLED=0 go build -o bin/tidemark ./cmd/tidemark
 
 run: build ## Serve localhost:9092 from ./data
 	bin/tidemark serve $(ARGS)
@@ -38,14 +40,9 @@ race: ## Run the same tests, and the broker under them, with the race detector
 	GORACE=halt_on_error=1 TIDEMARK_BINARY="$(CURDIR)/bin/tidemark-race" $(PROCESS_TEST) -timeout 30m ./... $(ARGS)
 	$(SIM_TEST) -race -timeout 30m ./sim $(ARGS)
 
-fuzz: ## Run each fuzz target for FUZZ_TIME
-	@set -e; for package in $$(go list ./...); do \
-		listed=$$(go test -list '^Fuzz' $$package); \
-		for target in $$(echo "$$listed" | grep '^Fuzz'); do \
-			echo "$$package $$target"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s $$package $(ARGS); \
-		done; \
-	done
+fuzz: ## Run each fuzz target for FUZZ_TIME, FUZZ_JOBS of them at once
+	@grep -ro --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal pkg | sed 's,/[^/]*:func , ,' | \
+		xargs -n 2 -P $(FUZZ_JOBS) test/fuzz $(FUZZ_TIME)
 
 sim: ## Simulate a cluster under faults for each of SEEDS, a number or a range
 	$(SIM_TEST) -timeout 0 -run TestSeeds ./sim $(ARGS) -seeds $(SEEDS)
@@ -72,11 +69,14 @@ soak: ## Keep three nodes under full load for SOAK_TIME, with no election and no
 conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
 	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance -slow $(ARGS)
 
-bench: kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
-	@go -C test run ./bench $(ARGS)
+bench: build kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
+	@$(BENCH) $(ARGS)
 
-scale: ## Measure Tidemark at its usual sizes and at ten times those, in about five minutes
-	@go -C test run ./bench -suite scale $(ARGS)
+performance: build kafka ## Print the tables of docs/performance.md and draw its chart, in about forty minutes
+	@$(BENCH) -suite one-node,three-nodes,failover,partitions,tools -chart "$(CURDIR)/docs/performance.svg" $(ARGS)
+
+scale: build ## Measure Tidemark at its usual sizes and at ten times those, in about five minutes
+	@$(BENCH) -suite scale $(ARGS)
 
 lint: lint-go lint-python lint-shell lint-javascript ## Run every linter
 
