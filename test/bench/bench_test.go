@@ -1,11 +1,52 @@
 package main
 
 import (
+	"encoding/xml"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/tidemark-broker/tidemark/test/internal/cluster"
 )
+
+func parsePlan(arguments []string) (*plan, error) {
+	o, err := parseOptions(arguments)
+	if err != nil {
+		return nil, err
+	}
+	plans, err := o.plans()
+	if err != nil {
+		return nil, err
+	}
+	return plans[0], nil
+}
+
+func TestChartDrawsABarForEachFigureWithAGoal(t *testing.T) {
+	p, err := parsePlan([]string{"-workloads", "small,transactions"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rate, cpu, goalless := p.workloads[0].figures[0], p.workloads[0].figures[1], p.workloads[1].figures[1]
+	drawn := chart([]outcome{{p, map[cluster.Kind]results{
+		cluster.Tidemark: {values: map[figure]float64{rate: 100, cpu: 25, goalless: 1, p.suite.peakMemory: 40}},
+		cluster.Kafka:    {values: map[figure]float64{rate: 10, cpu: 50, goalless: 2}},
+	}}})
+
+	type bar struct {
+		Class string `xml:"class,attr"`
+		Width int    `xml:"width,attr"`
+	}
+	var svg struct {
+		Bars []bar `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(drawn), &svg); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]bar{{"met", 160}, {"short", 48}}, svg.Bars); diff != "" {
+		t.Errorf("bars (-want +got):\n%s", diff)
+	}
+}
 
 func TestReportComparesInEachFiguresDirection(t *testing.T) {
 	p, err := parsePlan([]string{"-workloads", "small"})

@@ -13,20 +13,14 @@ func report(p *plan, tidemark, kafka results) string {
 	var text strings.Builder
 	text.WriteString("| Workload | Figure | Tidemark | Kafka | Times better | First step | Goal |\n")
 	text.WriteString("|---|---|--:|--:|--:|---|---|\n")
-	var figures []figure
-	for _, w := range p.workloads {
-		figures = append(figures, w.figures...)
-	}
-	for _, f := range append(figures, p.suite.peakMemory) {
+	for _, f := range p.figures() {
 		ours, haveOurs := tidemark.values[f]
 		theirs, haveTheirs := kafka.values[f]
 		if !haveOurs && !haveTheirs {
 			continue
 		}
-		// A value of 0 means that the round was too short for the CPU clock, and proves nothing.
-		advantage, ratio := 0.0, ""
-		if ours > 0 && theirs > 0 {
-			advantage = f.advantage(ours, theirs)
+		advantage, ratio := f.advantage(ours, theirs), ""
+		if advantage > 0 {
 			ratio = number(advantage) + "×"
 		}
 		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s | %s | %s |\n", f.subject, f.unit, number(ours), number(theirs),
@@ -38,6 +32,14 @@ func report(p *plan, tidemark, kafka results) string {
 		fmt.Fprintf(&text, "Kafka had not settled when its time was up (%s); a longer -warm-up is fairer to it.\n", strings.Join(kafka.unsettled, ", "))
 	}
 	return text.String()
+}
+
+// figures lists the rows of a plan's table.
+func (p *plan) figures() (figures []figure) {
+	for _, w := range p.workloads {
+		figures = append(figures, w.figures...)
+	}
+	return append(figures, p.suite.peakMemory)
 }
 
 // circumstances is the note under a table.

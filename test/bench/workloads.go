@@ -41,6 +41,7 @@ func suites() []suite {
 		},
 		{name: "failover", workloads: failoverWorkloads(), replicated: true},
 		partitionsSuite(),
+		toolsSuite(),
 		scaleSuite(),
 		offsetsSuite(),
 		compactionSuite(),
@@ -86,8 +87,12 @@ const (
 	higher
 )
 
-// advantage says how many times better a value is than another.
+// advantage says how many times better a value is than another. It is 0 if either is: that
+// one was not measured, or its round was too short for the CPU clock.
 func (f figure) advantage(value, other float64) float64 {
+	if value == 0 || other == 0 {
+		return 0
+	}
 	if f.better == higher {
 		return value / other
 	}
