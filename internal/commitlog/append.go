@@ -54,7 +54,7 @@ func (l *Log) AppendFrom(origin producer.Origin, b record.Batch, leaderEpoch int
 	b.SetBaseOffset(l.end.Offset)
 	b.SetLeaderEpoch(leaderEpoch)
 	if err := l.write(b); err != nil {
-		return Appended{}, l.storageError(err)
+		return Appended{}, l.writeError(err)
 	}
 	effect := l.applyToProducers(b)
 	if b.IsControl() && !origin.EpochPerTransaction {

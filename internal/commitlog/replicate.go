@@ -35,7 +35,7 @@ func (l *Log) AppendReplicated(batches []byte, leaderEpoch int32) (Appended, err
 	for len(sound) > 0 {
 		written, owesSync, err := l.writeRun(sound)
 		if err != nil {
-			return appended, l.storageError(err)
+			return appended, l.writeError(err)
 		}
 		sound = sound[written:]
 		appended.End, appended.OwesSync = l.end, appended.OwesSync || owesSync

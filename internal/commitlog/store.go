@@ -34,7 +34,7 @@ type StoreOptions struct {
 	MaxOpenFiles int
 	Log          *zap.Logger
 	Metrics      prometheus.Registerer
-	// Fatal is told of a failed sync, or a truncation or a swap left half done. It must not block.
+	// Fatal is told of a broken disk, or a truncation or a swap left half done. It must not block.
 	Fatal func(error)
 	// LowerCheckpoint returns once no offset that is durably recorded for the
 	// log in dir is above those given. It may call any log's Checkpoint.

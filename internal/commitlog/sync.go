@@ -150,11 +150,12 @@ func (l *Log) syncFiles(segments []placed) error {
 	return nil
 }
 
-// writeError is storageError for work that syncs. After a failed sync the
-// kernel may have dropped the pages, and another would succeed without them.
+// writeError is storageError for work that changes the files. A broken disk stops
+// the node, so that other replicas lead. After a failed sync the kernel may also
+// have dropped the pages, and another would succeed without them.
 func (l *Log) writeError(err error) error {
-	if errors.Is(err, vfs.ErrSync) {
-		return l.halt(fmt.Errorf("records in %s may not be on the disk: %w", l.Dir(), err))
+	if vfs.IsBroken(err) {
+		return l.halt(fmt.Errorf("the disk has failed, and may lack records of %s: %w", l.Dir(), err))
 	}
 	return l.storageError(err)
 }

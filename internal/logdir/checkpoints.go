@@ -219,7 +219,7 @@ func (d *Dirs) saveCheckpoints(dir *directory) error {
 		}
 		if err := vfs.ReplaceFile(d.options.Disk, dir.join(kind.fileName()), current.encode()); err != nil {
 			file.failedToWrite(current)
-			return d.checkSync(fmt.Errorf("write the checkpoints of %q: %w", dir.path, err))
+			return d.checkWrite(fmt.Errorf("write the checkpoints of %q: %w", dir.path, err))
 		}
 		*file = checkpointFile{offsets: current, sound: true}
 	}
@@ -241,7 +241,7 @@ func (d *Dirs) checkpointPeriodically() {
 		}
 		for i, dir := range d.data {
 			err := d.saveCheckpoints(dir)
-			if errors.Is(err, vfs.ErrSync) {
+			if vfs.IsBroken(err) {
 				return
 			}
 			if err != nil && !failing[i] {

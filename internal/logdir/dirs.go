@@ -53,7 +53,7 @@ type Options struct {
 	CheckpointInterval time.Duration
 	Log                *zap.Logger
 	Metrics            prometheus.Registerer
-	// Fatal is told of a failed sync. It must not block.
+	// Fatal is told of a broken disk. It must not block.
 	Fatal func(error)
 }
 
@@ -244,6 +244,15 @@ func (d *Dirs) unlock() error {
 // checkSync stops the node if err is a failed sync, and returns err.
 func (d *Dirs) checkSync(err error) error {
 	if errors.Is(err, vfs.ErrSync) {
+		d.options.Fatal(err)
+	}
+	return err
+}
+
+// checkWrite stops the node if a write has found the disk broken, and returns err.
+// A failed read stops nothing, or one bad sector would keep a node from starting.
+func (d *Dirs) checkWrite(err error) error {
+	if vfs.IsBroken(err) {
 		d.options.Fatal(err)
 	}
 	return err

@@ -149,6 +149,7 @@ func (d *Dirs) create(tp kafka.TopicPartition, id kafka.UUID, settings commitlog
 	}
 	if err == nil {
 		log, err = d.store.Create(dir.join(tp.String()), id, settings)
+		err = d.checkWrite(err)
 	}
 
 	d.mu.Lock()

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
@@ -272,4 +274,60 @@ func TestALaggardCatchesUpFromASnapshot(t *testing.T) {
 		nodes[2].mustCreate("u", 1, 1)
 		nodes[2].mustHaveTopics(append(names, "u")...)
 	})
+}
+
+// mustFail waits for the node to ask to be stopped, and stops it as the program would.
+func (m *machine) mustFail(mentions ...string) {
+	m.t.Helper()
+	select {
+	case <-m.process.node.Failed():
+	case <-time.After(15 * time.Second):
+		m.t.Fatalf("%s runs on", m.name)
+	}
+	m.mustMention(fmt.Sprint(m.process.node.Stop()), mentions...)
+	m.process = nil
+}
+
+func TestABrokenDiskStopsItsNode(t *testing.T) {
+	write := func(m *machine) {
+		_, _ = m.requestAt(9092, &kmsg.ProduceRequest{Version: 9, Acks: 1, Topics: []kmsg.ProduceRequestTopic{
+			{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: oneRecord()}}},
+		}})
+	}
+	for name, test := range map[string]struct {
+		op      vfs.Op
+		path    string
+		cause   error
+		leading bool
+		provoke func(leader *machine)
+	}{
+		"a leader's append":   {vfs.OpWrite, ".log", syscall.EIO, true, write},
+		"a follower's append": {vfs.OpWrite, ".log", syscall.EROFS, false, write},
+		"a checkpoint":        {vfs.OpOpen, "offset-checkpoint", syscall.EROFS, true, write},
+		"a new partition":     {vfs.OpMkdir, "u-0", syscall.EIO, true, func(m *machine) { _ = m.create("u", 1, 3) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				nodes := c.three(combined, threeVoters)
+				nodes[0].mustCreate("t", 1, 3)
+				leader := nodes[nodes[0].topics()["t"][0].Leader-1]
+				victim := leader
+				if !test.leading {
+					victim = without(nodes, leader)[0]
+				}
+				victim.disk.SetFault(func(op vfs.Op, path string) error {
+					if op == test.op && strings.Contains(path, test.path) {
+						return test.cause
+					}
+					return nil
+				})
+				test.provoke(leader)
+				victim.mustFail(test.path, test.cause.Error())
+
+				witness := without(nodes, victim)[0]
+				c.within(time.Second, "new leaders", func() bool { return witness.seesLeadersOtherThan(victim) })
+				witness.produce("t")
+			})
+		})
+	}
 }

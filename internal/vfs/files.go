@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -19,6 +20,14 @@ var ErrSync = errors.New("sync failed")
 // IsFull reports whether err means that the disk has no room.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// IsBroken reports whether a change to the disk failed in a way that waiting
+// does not mend: a failed sync, a failed or lost device, or a file system that
+// has turned read-only.
+func IsBroken(err error) bool {
+	causes := []error{ErrSync, syscall.EIO, syscall.EROFS, syscall.ENODEV, syscall.ENXIO}
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // ReadFull fills buf from offset. A file that ends first gives io.ErrUnexpectedEOF.
