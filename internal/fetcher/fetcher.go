@@ -175,7 +175,7 @@ func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchRespo
 	}
 	if r.MissedCleaning(marks) {
 		f.session.moved(r)
-		f.Log.Info("copying a partition afresh, as it was compacted without this replica", zap.Stringer("partition", r.Name()))
+		f.Log.Info("copying a partition afresh, as it may have been compacted without this replica", zap.Stringer("partition", r.Name()))
 		return r.RestartAt(marks.Start)
 	}
 	if err := r.Extend(answer.RecordBatches, marks); err != nil {

@@ -191,36 +191,95 @@ func (m *machine) recordsOf(key string) (values []string) {
 	}
 }
 
+// compactedT is replicasOfT with eager compaction, and a value for "key".
+func (c *cluster) compactedT() (brokers []*machine) {
+	brokers = c.replicasOfT("2", "log.cleaner.backoff.ms=500")
+	brokers[0].alter("t", "cleanup.policy=compact", "delete.retention.ms=100", "segment.ms=100", "min.cleanable.dirty.ratio=0")
+	brokers[0].put("key", []byte("value"))
+	return brokers
+}
+
+func (m *machine) put(key string, value []byte) {
+	var builder record.Builder
+	builder.Add(time.Now().UnixMilli(), []byte(key), value)
+	m.mustWrite("t", builder.Batch())
+}
+
+// churn gives the cleaners time and cause to remove what they may.
+func (m *machine) churn() {
+	for range 6 {
+		time.Sleep(time.Second)
+		m.put("other", []byte("value"))
+	}
+}
+
+func (c *cluster) wantKeyGone(from ...*machine) {
+	c.t.Helper()
+	for _, m := range from {
+		if got := m.recordsOf("key"); len(got) > 0 {
+			c.t.Errorf("%s has %q", m.name, got)
+		}
+	}
+}
+
+func (m *machine) reassignT(to ...*machine) {
+	m.t.Helper()
+	var target kmsg.AlterPartitionAssignmentsRequestTopicPartition
+	for _, replica := range to {
+		target.Replicas = append(target.Replicas, replica.id)
+	}
+	response := ask[*kmsg.AlterPartitionAssignmentsResponse](m, &kmsg.AlterPartitionAssignmentsRequest{
+		TimeoutMillis: 5000,
+		Topics:        []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: "t", Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{target}}},
+	})
+	if code := response.Topics[0].Partitions[0].ErrorCode; code != 0 {
+		m.t.Fatal(kafka.ErrorCode(code))
+	}
+}
+
 func TestAReplicaThatWasAwayBringsNoDeletedKeyBack(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		brokers := c.replicasOfT("2", "log.cleaner.backoff.ms=500")
+		brokers := c.compactedT()
 		leader, away := brokers[0], brokers[1]
-		leader.alter("t", "cleanup.policy=compact", "delete.retention.ms=100", "segment.ms=100", "min.cleanable.dirty.ratio=0")
-		put := func(key string, value []byte) {
-			var builder record.Builder
-			builder.Add(time.Now().UnixMilli(), []byte(key), value)
-			leader.mustWrite("t", builder.Batch())
-		}
-		churn := func() {
-			for range 6 {
-				time.Sleep(time.Second)
-				put("other", []byte("value"))
-			}
-		}
-		put("key", []byte("value"))
 		away.stop()
-		put("key", nil)
-		churn()
+		leader.put("key", nil)
+		leader.churn()
 		if got := leader.recordsOf("key"); !slices.Equal(got, []string{"deleted"}) {
 			c.t.Errorf("while a replica is away, the leader has %q", got)
 		}
 
 		startAll(away)[0].awaitFullISRs()
-		churn()
-		for _, m := range brokers {
-			if got := m.recordsOf("key"); len(got) > 0 {
-				c.t.Errorf("in the end %s has %q", m.name, got)
-			}
-		}
+		leader.churn()
+		c.wantKeyGone(brokers...)
 	})
+}
+
+func TestAReplicaThatWasUnassignedUnawaresBringsNoDeletedKeyBack(t *testing.T) {
+	for name, absence := range map[string]struct{ begin, end func(*machine) }{
+		"down":    {(*machine).stop, func(m *machine) { startAll(m) }},
+		"cut off": {(*machine).isolate, (*machine).reconnect},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *cluster) {
+				brokers := c.compactedT()
+				leader, away, third := brokers[0], brokers[1], brokers[2]
+				absence.begin(away)
+				time.Sleep(3 * time.Second)
+				leader.reassignT(leader, third)
+				leader.put("key", nil)
+				leader.churn()
+				leader.churn()
+				c.wantKeyGone(leader, third)
+
+				// After this nobody remembers how far the two had compacted without it.
+				leader.reassignT(brokers...)
+				third.stop()
+				leader.stop()
+				startAll(leader, third)
+				absence.end(away)
+				leader.awaitFullISRs()
+				c.wantKeyGone(away)
+			})
+		})
+	}
 }

@@ -50,19 +50,6 @@ func (c Copy) Epochs() iter.Seq2[int32, int64] { return c.log.Epochs() }
 // Marks are the offsets that a leader sends with its batches.
 type Marks struct{ Start, HighWatermark, LastStable, CleanedByAll int64 }
 
-// MissedCleaning reports whether every replica has compacted past this log's end
-// since it last copied. That happens only while this is no replica, as when it
-// is unassigned and assigned again during an outage. The tombstones and markers
-// for its records may then be gone, so it must start again from nothing.
-func (c Copy) MissedCleaning(leaders Marks) bool {
-	if leaders.CleanedByAll == 0 {
-		return false
-	}
-	c.appendMu.Lock()
-	defer c.appendMu.Unlock()
-	return leaders.CleanedByAll > max(c.heardCleanedByAll, c.log.End().Offset) && c.log.Size() > 0
-}
-
 // Extend stores what the leader sent after finding no divergence. batches may be none.
 func (c Copy) Extend(batches []byte, leaders Marks) error {
 	return c.change(func() (err error) {
@@ -147,6 +134,7 @@ func (c Copy) shrink(cut func(offset int64) error, offset int64) error {
 	c.mu.Unlock()
 
 	err := cut(offset)
+	c.mayBeLeftover = c.mayBeLeftover && c.log.Size() > 0
 	c.savedStart = min(c.savedStart, c.log.StartOffset())
 	c.moveHighWatermark(min(max(c.highWatermark, c.log.StartOffset()), c.log.End().Offset))
 	return err

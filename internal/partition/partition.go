@@ -35,6 +35,10 @@ type Partition struct {
 	savedStart int64
 	// heardCleanedByAll is the most that a leader has told this process with its batches.
 	heardCleanedByAll int64
+	// partitionEpoch is that of the last state that this process has seen.
+	partitionEpoch int32
+	// mayBeLeftover says that the log may date from an earlier assignment to this broker.
+	mayBeLeftover bool
 
 	// mu is never held across I/O.
 	mu sync.Mutex
@@ -147,6 +151,7 @@ func (p *Partition) assume(state *metadata.Partition, assignment isr.Assignment)
 	p.appendMu.Lock()
 	defer p.appendMu.Unlock()
 
+	p.noteAssignment(state)
 	next := role{leader: state.Leader, epoch: state.LeaderEpoch}
 	switch {
 	case state.Leader != p.self:
