@@ -177,10 +177,16 @@ func TestAnAddedVoterThatIsWipedIsReplaced(t *testing.T) {
 			t.Errorf("%d replacements", replaced)
 		}
 
-		// With these settings the first founds a cluster of its own, which the others ignore.
+		// With these settings the first founds a cluster of its own, and the others stop it.
 		c.mustMention(c.logged("name no other controller").All()[0].LoggerName, "n1")
 		first.wipe()
-		startAll(first)
+		for range 2 {
+			if first.launch().outcome() != nil {
+				first.mustRefuse("a cluster of its own", "list every controller")
+			} else {
+				first.mustFail("a cluster of its own", "list every controller")
+			}
+		}
 		third.kill()
 		startAll(third)
 		third.mustHaveTopics("t")
@@ -190,6 +196,20 @@ func TestAnAddedVoterThatIsWipedIsReplaced(t *testing.T) {
 		startAll(first)
 		first.mustHaveVoterIDs(1, 2, 3)
 		first.mustHaveTopics("t")
+	})
+}
+
+func TestAVoterThatWasRemovedMayFoundAClusterOfItsOwn(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		first, second, third := c.oneAndTwoObservers()
+		first.mustChange(second.addition(), third.addition())
+		second.mustChange(first.removal())
+		first.wipe()
+		startAll(first)
+		time.Sleep(5 * time.Second)
+		if !first.isReady() {
+			t.Error("its former quorum has stopped it")
+		}
 	})
 }
 

@@ -94,9 +94,9 @@ func (q *Quorum) probe(ctx context.Context, l *link) {
 		if before.process == q.self || q.isSelf(l) && state.joined {
 			return
 		}
-		s := q.look(ctx, client, state.image.Index() == 0)
+		s := q.look(ctx, client, hello{q.self, state.image.Index() == 0, claimOn(l, state)})
 		if before.err == nil && s.err != nil && !errors.Is(s.err, context.DeadlineExceeded) {
-			s = q.look(ctx, client, false) // the connection may have died alone
+			s = q.look(ctx, client, hello{from: q.self}) // the connection may have died alone
 		}
 		if before.err == nil && s.Incarnation != before.Incarnation {
 			l.stream.conn.Drop() // writes to a dead process may seem to succeed for minutes
@@ -123,15 +123,15 @@ func (q *Quorum) probe(ctx context.Context, l *link) {
 	}
 }
 
-func (q *Quorum) look(ctx context.Context, client *Client, wantsSnapshot bool) *sighting {
+func (q *Quorum) look(ctx context.Context, client *Client, greeting hello) *sighting {
 	patience := q.patience()
-	if wantsSnapshot {
+	if greeting.wantsSnapshot {
 		patience *= 3
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s := &sighting{askedAt: time.Now()}
-	s.Status, s.err = client.greet(ctx, hello{q.self, wantsSnapshot})
+	s.Status, s.err = client.greet(ctx, greeting)
 	return s
 }
 

@@ -54,11 +54,16 @@ func (p *process) fields(c *codec) {
 type hello struct {
 	from          process
 	wantsSnapshot bool
+	// claim is the asker's cluster id, if it takes the node for a stray voter of its own.
+	claim string
 }
 
 func (h *hello) fields(c *codec) {
 	h.from.fields(c)
 	flag(c, &h.wantsSnapshot)
+	if !c.reading || len(c.data) > 0 { // earlier releases end here
+		text(c, &h.claim)
+	}
 }
 
 // Status is what a controller says of itself.

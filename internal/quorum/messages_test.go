@@ -14,7 +14,7 @@ import (
 func sampleMessages() []message {
 	id, data := kafka.UUID{1, 15: 2}, []byte("data")
 	return []message{
-		&hello{process{-1, 1 << 62, 3}, true},
+		&hello{process{-1, 1 << 62, 3}, true, "c"},
 		&Status{
 			process{1, 2, 3}, []config.Voter{{ID: -1, Address: "a:1"}}, time.Second,
 			metadata.Quorum{ClusterID: "c", ID: id, Voters: []metadata.Voter{{NodeID: 1, RaftID: 2}}},
@@ -43,6 +43,9 @@ func TestMessagesSurviveTheWire(t *testing.T) {
 				continue // as a release of format level 1 sends it
 			}
 			if request, ok := cut.(*decideRequest); ok && err == nil && request.origin == (Origin{}) && string(request.body) == "data" {
+				continue // the same
+			}
+			if greeting, ok := cut.(*hello); ok && err == nil && greeting.wantsSnapshot && greeting.claim == "" {
 				continue // the same
 			}
 			if err == nil {

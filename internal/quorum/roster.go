@@ -116,7 +116,7 @@ func (d *driver) followRoster() {
 	wanted := RecordedAddresses(d.image)
 	if len(wanted) > 1 && len(d.Config.Voters) <= 1 && !d.Config.MayJoinLoneServer() && !d.warnedOfSettings {
 		d.warnedOfSettings = true
-		d.Log.Warn("this node's settings name no other controller, so it would found a cluster of its own if it lost its disk",
+		d.Log.Warn("this node's settings name no other controller, so it could not rejoin if it lost its disk",
 			zap.String("remedy", "list every controller in controller.quorum.bootstrap.servers"))
 	}
 	if !d.isLeader() {

@@ -41,6 +41,9 @@ func (c *Caller) Hello(body []byte) (kmsg.Response, error) {
 	}
 	q := c.q
 	status := q.status()
+	if err := checkClaim(&request, &status); err != nil {
+		q.Fatal(err)
+	}
 	for _, l := range q.links() {
 		if s := l.last.Load(); s.err == nil && s.NodeID == request.from.NodeID && s.Incarnation != request.from.Incarnation {
 			status.rival = rival{l.Address, s.RaftID, time.Since(s.askedAt)}
