@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"runtime/pprof"
 	"runtime/trace"
 	"strconv"
@@ -28,6 +29,9 @@ func serveProfile(w http.ResponseWriter, r *http.Request) {
 	case profile == nil:
 		writeText(w, http.StatusNotFound, "the profiles are profile, trace, heap, allocs, goroutine and threadcreate")
 	default:
+		if r.FormValue("gc") == "1" {
+			runtime.GC() // a heap profile describes the last collection, which may be minutes old
+		}
 		detail, _ := strconv.Atoi(r.FormValue("debug")) // anything else asks for the binary form
 		w.Header().Set("Content-Type", "application/octet-stream")
 		if detail > 0 {

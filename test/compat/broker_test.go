@@ -80,16 +80,21 @@ func (b *broker) start() {
 // client returns a franz-go client that retries quickly and is closed with the test.
 func (s site) client(options ...kgo.Opt) *kgo.Client {
 	s.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := s.newClient(options...)
+	must(s.t, "creating a client", err)
+	s.t.Cleanup(client.Close)
+	return client
+}
+
+// newClient is client for a caller that closes it.
+func (s site) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(s.seeds...),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
 		kgo.RequestRetries(1000),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 	}, append(s.access.Options(), options...)...)...)
-	must(s.t, "creating a client", err)
-	s.t.Cleanup(client.Close)
-	return client
 }
 
 func (s site) admin() *kadm.Client {
