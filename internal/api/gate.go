@@ -32,8 +32,10 @@ type gate struct {
 	overridesText string
 }
 
-// NewGate returns the limits on a node's client listeners.
-func (a *API) NewGate() server.Gate { return &gate{API: a} }
+// NewGate returns the limits on a node's client listeners. Unless it is 0, room binds whatever the settings say.
+func (a *API) NewGate(room int) server.Gate {
+	return &gate{API: a, connections: quota.Connections{Room: room}}
+}
 
 func (g *gate) Enter(client *server.Client) error {
 	limits := &g.Broker.Settings().Limits

@@ -67,7 +67,8 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 		return fmt.Errorf("--http must be host:port: %w", err)
 	}
 	f.cluster.NewLogger = func(settings *config.Node) (*zap.Logger, error) { return newLogger(settings, logs) }
-	f.cluster.Container, f.cluster.MaxOpenFiles = node.DetectContainer(os.DirFS("/")), openFileShare()
+	f.cluster.Container = node.DetectContainer(os.DirFS("/"))
+	f.cluster.MaxOpenFiles, f.cluster.MaxConnections = descriptorShares()
 	cluster, err := devcluster.New(f.cluster)
 	if err != nil {
 		return err

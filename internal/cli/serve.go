@@ -86,16 +86,18 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	files, connections := descriptorShares()
 	running, err := node.Start(ctx, node.Options{
-		Config:       settings,
-		Dial:         peer.DialTCP,
-		Disk:         vfs.OS{},
-		Listen:       func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
-		Log:          log,
-		Metrics:      metrics,
-		MaxOpenFiles: openFileShare(),
-		Version:      version(),
-		Container:    node.DetectContainer(os.DirFS("/")),
+		Config:         settings,
+		Dial:           peer.DialTCP,
+		Disk:           vfs.OS{},
+		Listen:         func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
+		Log:            log,
+		Metrics:        metrics,
+		MaxOpenFiles:   files,
+		MaxConnections: connections,
+		Version:        version(),
+		Container:      node.DetectContainer(os.DirFS("/")),
 	})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		log.Info("stopped before it was ready")
@@ -125,11 +127,14 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady
 	return nil
 }
 
-// openFileShare gives segment files half of the descriptors, and leaves the rest to connections.
-func openFileShare() int {
+// descriptorShares divides the descriptors between segment files and clients' connections, so that no
+// number of clients can keep a node from its disk. Some are kept for other nodes, HTTP and passing files.
+func descriptorShares() (files, connections int) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return 0
+		return 0, 0
 	}
-	return int(min(limit.Cur, 1<<20) / 2)
+	all := int(min(limit.Cur, 1<<20))
+	shared := all - min(all/2, 256+all/32)
+	return shared * 2 / 5, shared * 3 / 5
 }

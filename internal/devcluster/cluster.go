@@ -52,6 +52,8 @@ type Options struct {
 	Container *node.Container
 	// MaxOpenFiles is the soft cap on all brokers' open segment files; 0 picks a default.
 	MaxOpenFiles int
+	// MaxConnections is how many clients of all brokers the process has descriptors for; 0 is any number.
+	MaxConnections int
 }
 
 // Cluster is a set of brokers and their controller. Its methods are

@@ -94,7 +94,8 @@ func (m *member) start(ctx context.Context) error {
 	log := r.logger()
 	r.node, err = node.Start(ctx, node.Options{
 		Config: settings, Disk: &r.disk, Listen: r.listen, Dial: r.dial, Log: log, Metrics: prometheus.NewRegistry(),
-		MaxOpenFiles: options.MaxOpenFiles / options.Brokers, Container: options.Container, AllBrokersInProcess: true,
+		MaxOpenFiles: options.MaxOpenFiles / options.Brokers, MaxConnections: options.MaxConnections / options.Brokers,
+		Container: options.Container, AllBrokersInProcess: true,
 		Intercept: func(next server.Handler) server.Handler { return &interceptor{next, m} },
 	})
 	if err != nil {

@@ -37,6 +37,8 @@ type Options struct {
 	Metrics *prometheus.Registry
 	// MaxOpenFiles is the soft cap on open segment files; 0 picks a default.
 	MaxOpenFiles int
+	// MaxConnections is how many clients the process has descriptors for; 0 is any number.
+	MaxConnections int
 	// Version is logged at start.
 	Version string
 	// Container is nil outside one.

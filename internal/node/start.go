@@ -327,7 +327,7 @@ func (n *Node) newServer(p *parts) *server.Server {
 	}
 	front := server.New(server.Options{
 		Handler:         handler,
-		Gate:            p.handler.NewGate(),
+		Gate:            p.handler.NewGate(n.MaxConnections),
 		LoginFailed:     p.auditFailedLogin,
 		MaxRequestBytes: n.Config.MaxRequestBytes,
 		MemoryBudget:    int(n.Config.RequestMemoryBudget),

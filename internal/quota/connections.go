@@ -21,6 +21,9 @@ type Caps struct{ Broker, Listener, Address Cap }
 
 // Connections counts the open connections. It is safe for concurrent use.
 type Connections struct {
+	// Room, unless 0, is how many the process has descriptors for. It binds whatever the caps say.
+	Room int
+
 	mu       sync.Mutex
 	open     map[crowd]int
 	arrivals table[crowd]
@@ -42,6 +45,9 @@ func (c *Connections) Enter(listener, address string, caps Caps, now time.Time) 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if open := c.open[crowd{}]; c.Room > 0 && open >= c.Room {
+		return fmt.Errorf("the broker has %d connections, which is all that its limit on open files (ulimit -n) has room for", open)
+	}
 	var charged [len(checks)]*bucket
 	for i, check := range checks {
 		if open := c.open[check.crowd]; open >= check.Open {

@@ -39,6 +39,7 @@ type connection struct {
 
 	// The rest belongs to the reading goroutine.
 	admission admission
+	inDoorway bool
 	input     input
 	frame     frame
 	claim     claim

@@ -10,6 +10,8 @@ const (
 	maxOnTrial = 64
 	// trialTimeout is how long they have for that.
 	trialTimeout = 5 * time.Second
+	// maxInDoorway bounds those together with the connections that are about to be judged or closed.
+	maxInDoorway = maxOnTrial + 32
 )
 
 // Gate limits the connections of every listener that is not Unbudgeted.
@@ -44,6 +46,25 @@ type admission struct {
 	trial  *time.Timer
 }
 
+// awaitDoorway keeps accepting from running ahead of the gate, which would use up the descriptors
+// that its limits are there to save.
+func (c *connection) awaitDoorway() {
+	if s := c.server; s.options.Gate != nil && !c.options.Unbudgeted {
+		select {
+		case s.doorway <- struct{}{}:
+			c.inDoorway = true
+		case <-s.stop:
+		}
+	}
+}
+
+func (c *connection) clearDoorway() {
+	if c.inDoorway {
+		c.inDoorway = false
+		<-c.server.doorway
+	}
+}
+
 // enter aborts a connection that is one too many.
 func (c *connection) enter() {
 	gate, a := c.server.options.Gate, &c.admission
@@ -53,6 +74,7 @@ func (c *connection) enter() {
 	a.unidentified = gate.SharedWithNodes(c.client.Listener)
 	err := gate.Enter(&c.client)
 	if a.counted = err == nil; a.counted {
+		c.clearDoorway()
 		return
 	}
 	excess := reasonTooMany.because(err)
@@ -92,6 +114,7 @@ func (c *connection) identify() error {
 		return nil
 	case NodeSender:
 		c.leave()
+		c.clearDoorway()
 	case ClientSender:
 		if a.excess != nil {
 			return a.excess

@@ -98,6 +98,9 @@ type Server struct {
 	background sync.WaitGroup // the sweeper and the accept loops
 	serving    sync.WaitGroup // the connections
 
+	// doorway has an element for each connection that holds a descriptor, but is neither counted nor a node's.
+	doorway chan struct{}
+
 	mu          sync.Mutex
 	listeners   []net.Listener
 	connections map[*connection]struct{}
@@ -114,6 +117,7 @@ func New(options Options) *Server {
 	options.Refusals = cmp.Or(options.Refusals, options.Log)
 
 	s := &Server{options: options, stop: make(chan struct{}), connections: map[*connection]struct{}{}}
+	s.doorway = make(chan struct{}, maxInDoorway)
 	s.heavy.limit = int64(options.MemoryBudget / 4)
 	s.ordinary.limit = int64(options.MemoryBudget) - s.heavy.limit
 	s.peers.limit = s.heavy.limit
@@ -145,7 +149,9 @@ func (s *Server) accept(name string, listener net.Listener, options ListenerOpti
 		socket, err := listener.Accept()
 		if err == nil {
 			backoff = 0
-			s.start(newConnection(s, name, socket, options))
+			c := newConnection(s, name, socket, options)
+			c.awaitDoorway()
+			s.start(c)
 			continue
 		}
 		if s.closing.Load() || errors.Is(err, net.ErrClosed) {
@@ -171,6 +177,7 @@ func (s *Server) start(c *connection) {
 	s.metrics.open.Inc()
 	s.serving.Go(func() {
 		c.serve()
+		c.clearDoorway()
 		s.mu.Lock()
 		delete(s.connections, c)
 		s.mu.Unlock()
