@@ -2,26 +2,13 @@ package admin
 
 import (
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
-// ReadFile is for the small files that options name. Its limit stops a wrong path from filling memory.
-func ReadFile(path string) ([]byte, error) {
-	const limit = 16 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if len(content) > limit {
-		return nil, fmt.Errorf("%s is over %d MiB; is it the right file?", path, limit>>20)
-	}
-	return content, err
-}
+// ReadFile is for the small files that options name.
+func ReadFile(path string) ([]byte, error) { return vfs.ReadLimited(path, 16<<20) }
 
 // ReadProperties reads the file of --command-config.
 func ReadProperties(path string) (map[string]string, error) {

@@ -234,6 +234,11 @@ func (p *jaasParser) skipBlanks() {
 	}
 }
 
+// QuoteJAAS spells any text as a name or a value in a JAAS entry.
+func QuoteJAAS(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace(text) + `"`
+}
+
 // quoted reads a string with the escapes of Java's tokenizer.
 func (p *jaasParser) quoted(rest string) {
 	var value []byte

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
+	"github.com/tidemark-broker/tidemark/internal/auth"
 )
 
 // passwordVariable keeps a password out of the list of processes.
@@ -147,8 +148,7 @@ func jaasLogin(mechanism, user, password string) string {
 	if mechanism == "PLAIN" {
 		module = "org.apache.kafka.common.security.plain.PlainLoginModule"
 	}
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `\r`).Replace
-	return fmt.Sprintf(`%s required username="%s" password="%s";`, module, quote(user), quote(password))
+	return fmt.Sprintf("%s required username=%s password=%s;", module, auth.QuoteJAAS(user), auth.QuoteJAAS(password))
 }
 
 // askSecret reads a line, without showing it if it is typed.

@@ -3,13 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 const (
@@ -173,14 +174,5 @@ func readProvided(path, allowedPaths string) ([]byte, error) {
 	if allowedPaths != "" && !slices.ContainsFunc(splitList(allowedPaths), holds) {
 		return nil, errors.New("the provider's allowed.paths leave the file out")
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxProvidedBytes+1))
-	if len(content) > maxProvidedBytes {
-		return nil, fmt.Errorf("the file is over %d MiB", maxProvidedBytes>>20)
-	}
-	return content, err
+	return vfs.ReadLimited(path, maxProvidedBytes)
 }

@@ -59,7 +59,7 @@ func (s *setting) normalize(raw string) (value string, ok bool) {
 		value, ok = strconv.FormatInt(n, 10), err == nil && s.inRange(float64(n))
 	case TypeDouble:
 		f, err := parseDouble(value)
-		value, ok = formatDouble(f), err == nil && s.inRange(f)
+		value, ok = FormatFloat(f, 64), err == nil && s.inRange(f)
 	case TypeList:
 		items := splitList(value)
 		value = strings.Join(items, ",")
@@ -138,14 +138,17 @@ func parseDouble(value string) (float64, error) {
 	return strconv.ParseFloat(value, 64)
 }
 
-// formatDouble spells a number as Java does ("1.0", "1.0E-4"), because tools
+// FormatFloat spells a number as Java does ("1.0", "1.0E-4"), because tools
 // compare the text of what they read back.
-func formatDouble(f float64) string {
+func FormatFloat(f float64, bits int) string {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return strings.NewReplacer("+", "", "Inf", "Infinity").Replace(fmt.Sprint(f))
+	}
 	format := byte('E')
 	if size := math.Abs(f); size == 0 || 1e-3 <= size && size < 1e7 {
 		format = 'f'
 	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, format, -1, 64), "E")
+	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, format, -1, bits), "E")
 	if !strings.Contains(digits, ".") {
 		digits += ".0"
 	}

@@ -53,10 +53,9 @@ func (c *Cluster) securityDefaults() (settings []string) {
 		settings = append(settings, "ssl.keystore.type=PEM", "ssl.keystore.key="+string(c.key), "ssl.keystore.certificate.chain="+string(c.certificate))
 	}
 	if len(seed.Users) > 0 {
-		escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
 		var entry strings.Builder
 		for _, u := range seed.Users {
-			fmt.Fprintf(&entry, ` "user_%s"="%s"`, escape(u.Name), escape(u.Password))
+			fmt.Fprintf(&entry, " %s=%s", auth.QuoteJAAS("user_"+u.Name), auth.QuoteJAAS(u.Password))
 		}
 		settings = append(settings, "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
 			fmt.Sprintf("listener.name.%s.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required%s;",

@@ -2,9 +2,7 @@ package devcluster
 
 import (
 	"fmt"
-	"io"
 	"math"
-	"os"
 	"strings"
 	"time"
 
@@ -13,6 +11,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 // maxSeedBytes stops a wrong path from filling memory.
@@ -53,17 +52,9 @@ const anyPartition = -1
 
 // Add reads a file into the seed. A mistake in it is reported with its line.
 func (s *Seed) Add(path string) error {
-	file, err := os.Open(path)
+	content, err := vfs.ReadLimited(path, maxSeedBytes)
 	if err != nil {
 		return fmt.Errorf("read the seed: %w", err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxSeedBytes+1))
-	switch {
-	case err != nil:
-		return fmt.Errorf("read the seed: %w", err)
-	case len(content) > maxSeedBytes:
-		return fmt.Errorf("the seed %s is over %d MiB", path, maxSeedBytes>>20)
 	}
 	return s.parse(path, content)
 }

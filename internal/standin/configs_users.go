@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
+	"github.com/tidemark-broker/tidemark/internal/config"
 )
 
 const defaultScramIterations = 4096
@@ -44,7 +45,7 @@ func describeQuotasAndCredentials(ctx context.Context, c *call, client *admin.Cl
 	for _, quota := range quotas {
 		var values []string
 		for _, value := range quota.Values {
-			values = append(values, value.Key+"="+javaFloat(value.Value, 64))
+			values = append(values, value.Key+"="+config.FormatFloat(value.Value, 64))
 		}
 		c.printf("Quota configs for %s are %s\n", quotaOwner(quota.Entity), strings.Join(values, ", "))
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-broker/tidemark/internal/config"
 )
 
 // field appends one part of a record's line.
@@ -154,28 +156,11 @@ func findDeserializer(class string) (deserializer, error) {
 	case "LongDeserializer":
 		return fixed(8, func(data []byte) string { return strconv.FormatInt(int64(order.Uint64(data)), 10) })
 	case "FloatDeserializer":
-		return fixed(4, func(data []byte) string { return javaFloat(float64(math.Float32frombits(order.Uint32(data))), 32) })
+		return fixed(4, func(data []byte) string {
+			return config.FormatFloat(float64(math.Float32frombits(order.Uint32(data))), 32)
+		})
 	case "DoubleDeserializer":
-		return fixed(8, func(data []byte) string { return javaFloat(math.Float64frombits(order.Uint64(data)), 64) })
+		return fixed(8, func(data []byte) string { return config.FormatFloat(math.Float64frombits(order.Uint64(data)), 64) })
 	}
 	return nil, misusef("Tidemark's kafka-console-consumer has no deserializer %s", class)
-}
-
-// javaFloat spells a number as Java does: 1024.0, and 1.024E8 from ten million on.
-func javaFloat(number float64, bits int) string {
-	if math.IsNaN(number) || math.IsInf(number, 0) {
-		return strings.NewReplacer("+", "", "Inf", "Infinity").Replace(fmt.Sprint(number))
-	}
-	format := byte('f')
-	if size := math.Abs(number); size >= 1e7 || size < 1e-3 && size != 0 {
-		format = 'E'
-	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(number, format, -1, bits), "E")
-	if !strings.Contains(digits, ".") {
-		digits += ".0"
-	}
-	if power, _ := strconv.Atoi(exponent); scientific {
-		digits += "E" + strconv.Itoa(power)
-	}
-	return digits
 }
