@@ -73,19 +73,3 @@ func askAll[Q insight.Question[A], A any](ctx context.Context, c *Client, timeou
 	}
 	return byBroker, err
 }
-
-// Activities tells when groups were last active and whom they wait for; all groups, if none is
-// named. With an error, some are missing. Against Kafka it is ErrNotTidemark.
-func (c *Client) Activities(ctx context.Context, groups ...string) (map[string]insight.Activity, error) {
-	answers, err := askAll(ctx, c, answerTimeout, insight.DescribeActivity{Groups: groups})
-	activities := map[string]insight.Activity{}
-	for _, answer := range answers {
-		if err == nil {
-			err = refused(answer.ErrorCode, nil)
-		}
-		for _, activity := range answer.Groups {
-			activities[activity.Group] = activity
-		}
-	}
-	return activities, err
-}

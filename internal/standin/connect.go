@@ -15,19 +15,6 @@ func connectionFlags(more ...flag) []flag {
 	}, more...)
 }
 
-// properties reads the file that one option names, and puts the key=value pairs of another on top.
-func (c *call) properties(fileOption, pairOption string) (map[string]string, error) {
-	properties := map[string]string{}
-	if c.has(fileOption) {
-		var err error
-		if properties, err = admin.ReadProperties(c.value(fileOption)); err != nil {
-			return nil, err
-		}
-	}
-	maps.Copy(properties, c.pairs(pairOption))
-	return properties, nil
-}
-
 // connect lets the overrides, which stand for flags, win over the client's properties.
 func (c *call) connect(ctx context.Context, overrides map[string]string) (*admin.Client, error) {
 	properties, err := c.properties("command-config", "command-property")

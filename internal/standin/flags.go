@@ -146,3 +146,14 @@ func (a arguments) forbid(given string, others ...string) error {
 	}
 	return nil
 }
+
+// subcommand gives the first word, which must be one of those known.
+func (a arguments) subcommand(known ...string) (string, error) {
+	switch {
+	case len(a.words) == 0:
+		return "", misusef("Name a command: %s", strings.Join(known, ", "))
+	case !slices.Contains(known, a.words[0]):
+		return "", misusef("Tidemark's stand-in has no command %s, only %s", a.words[0], strings.Join(known, ", "))
+	}
+	return a.words[0], nil
+}

@@ -6,9 +6,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -82,27 +80,6 @@ type lineReader struct {
 	keyEnd, headersEnd, headerKeyEnd string
 	headerSeparator                  *regexp.Regexp
 	nullMarker                       *string
-}
-
-// knobs hands out the properties of a reader or a formatter, and knows which nobody asked for.
-type knobs map[string]string
-
-func (k knobs) text(key, fallback string) string {
-	value, given := k[key]
-	if delete(k, key); given {
-		return value
-	}
-	return fallback
-}
-
-func (k knobs) isOn(key string) bool {
-	return strings.EqualFold(strings.TrimSpace(k.text(key, "")), "true")
-}
-
-func (k knobs) warnOfUnused(c *call) {
-	if len(k) > 0 {
-		c.warnf("WARN these properties have no effect: %s", strings.Join(slices.Sorted(maps.Keys(k)), ", "))
-	}
 }
 
 func newLineReader(c *call) (*lineReader, error) {

@@ -5,38 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/tidemark-broker/tidemark/internal/insight"
 )
-
-// Compaction is what compacting one replica came to.
-type Compaction struct {
-	insight.Compaction
-	Broker int32 `json:"broker"`
-}
-
-// Compact has every live broker compact its replicas of a topic, and waits for them.
-// With an error, some may have done so all the same.
-func (c *Client) Compact(ctx context.Context, topic string) (compactions []Compaction, _ error) {
-	if _, err := c.Topic(ctx, topic); err != nil {
-		return nil, err
-	}
-	answers, err := askAll(ctx, c, insight.LongestCompaction, insight.CompactTopic{Topic: topic})
-	for broker, answer := range answers {
-		err = cmp.Or(err, refused(answer.ErrorCode, answer.ErrorMessage))
-		for _, p := range answer.Partitions {
-			compactions = append(compactions, Compaction{p, broker})
-		}
-	}
-	slices.SortFunc(compactions, func(a, b Compaction) int {
-		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Broker, b.Broker))
-	})
-	return compactions, err
-}
 
 // Reassign begins to move partitions of a topic to other brokers.
 func (c *Client) Reassign(ctx context.Context, topic string, replicas map[int32][]int32) error {
@@ -95,19 +67,4 @@ func (c *Client) ElectPreferred(ctx context.Context) (map[TopicPartition]error, 
 		}
 	}
 	return outcomes, explained(err, "")
-}
-
-// IdleGroups lists the groups that have had neither a member nor a commit for so long, as far as is known.
-func (c *Client) IdleGroups(ctx context.Context, idle time.Duration) (names []string, _ error) {
-	activities, err := c.Activities(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for name, a := range activities {
-		if last := max(a.LastCommitMs, a.EmptySinceMs); a.Members == 0 && last > 0 && time.Since(time.UnixMilli(last)) >= idle {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names, nil
 }
