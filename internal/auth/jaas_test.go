@@ -84,8 +84,7 @@ func FuzzJAAS(f *testing.F) {
 				t.Errorf("the error is %q", err)
 			}
 		}
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(password)
-		if modules, err := parseJAASSetting(`M required password="` + quoted + `";`); err != nil || modules[0].options["password"] != password {
+		if modules, err := parseJAASSetting("M required password=" + QuoteJAAS(password) + ";"); err != nil || modules[0].options["password"] != password {
 			t.Errorf("%q came back as %q, %v", password, modules[0].options, err)
 		}
 	})
