@@ -17,6 +17,7 @@ const growthFactor = 10
 func scaleSuite() suite {
 	return suite{name: "scale", tidemarkOnly: true, rounds: 1, twoSizes: true, workloads: slices.Concat(
 		partitionScaleWorkloads(),
+		[]workload{connectionsWorkload(), groupsWorkload()},
 	)}
 }
 
