@@ -9,6 +9,7 @@ FUZZ_TIME ?= 10s
 FUZZ_JOBS ?= 2
 SEEDS ?= 1-1000
 SOAK_TIME ?= 10m
+SOAK_FAULTS_TIME ?= 30m
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark/tools
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 RUFF := $(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff
@@ -21,7 +22,7 @@ SIM_TEST := $(PROCESS_TEST) -tags synctests
 BENCH := TIDEMARK_BINARY="$(or $(TIDEMARK_BINARY),$(CURDIR)/bin/tidemark)" go -C test run ./bench
 
 .PHONY: build run test race fuzz sim lint lint-go lint-python lint-shell lint-javascript
-.PHONY: image image-test compat compat-short soak conformance-kafka bench performance scale clients kafka help
+.PHONY: image image-test compat compat-short soak soak-faults fixture conformance-kafka bench performance scale clients kafka help
 
 build: ## Build bin/tidemark, a static binary
 	CGO_ENABLED=0 go build -o bin/tidemark ./cmd/tidemark
@@ -65,6 +66,12 @@ image-test: image ## Run compose files of each dialect, and Testcontainers' laun
 
 soak: ## Keep three nodes under full load for SOAK_TIME, with no election and no ISR change
 	$(PROCESS_TEST) -timeout 0 -v -run TestSoak ./compat -soak $(SOAK_TIME) $(ARGS)
+
+soak-faults: ## Keep three nodes under mixed load and faults for SOAK_FAULTS_TIME (at least 5m), with no loss and no leak
+	$(PROCESS_TEST) -timeout 0 -v -run TestEndurance ./compat -soak-faults $(SOAK_FAULTS_TIME) $(ARGS)
+
+fixture: ## Keep a data directory of this release as NAME, for every later one to open
+	go test -count=1 -run TestThisReleaseOpensItsOwnDirectory ./internal/node -keep-as $(or $(NAME),$(error give it a NAME))
 
 conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
 	CONFORMANCE_BROKER=kafka $(PROCESS_TEST) -timeout 30m ./conformance -slow $(ARGS)

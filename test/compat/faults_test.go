@@ -18,14 +18,15 @@ type fault struct {
 	inflict, heal func(*cluster.Node) error
 }
 
+var (
+	kill  = fault{"kill", (*cluster.Node).Kill, (*cluster.Node).Restart}
+	pause = fault{"pause", (*cluster.Node).Pause, (*cluster.Node).Resume}
+	wipe  = fault{"wipe", (*cluster.Node).Wipe, (*cluster.Node).Restart}
+	stop  = fault{"stop", (*cluster.Node).Stop, (*cluster.Node).Restart}
+)
+
 // Every node is killed and stopped in turn, so the group's coordinator and the active controller are among them.
 func TestClusterLosesNothingToFaults(t *testing.T) {
-	var (
-		kill  = fault{"kill", (*cluster.Node).Kill, (*cluster.Node).Restart}
-		pause = fault{"pause", (*cluster.Node).Pause, (*cluster.Node).Resume}
-		wipe  = fault{"wipe", (*cluster.Node).Wipe, (*cluster.Node).Restart}
-		stop  = fault{"stop", (*cluster.Node).Stop, (*cluster.Node).Restart}
-	)
 	rounds := 1
 	if *long {
 		rounds = 3
