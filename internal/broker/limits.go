@@ -25,12 +25,22 @@ func quotasIn(image *metadata.Image, before *publication) *quota.Rules {
 
 // throttleCopying sets the rates of copying, and the replicas that they apply to.
 func (b *Broker) throttleCopying(image *metadata.Image, limits *config.Limits) {
+	sent, fetched := b.throttledReplicas(image, limits)
+	b.Partitions.SetMoveRate(limits.MoveRate)
+	b.Fetches.Throttle().SetRate(limits.LeaderRate)
+	b.Fetches.Throttle().Cover(sent)
+	b.fetchers.Throttle().SetRate(limits.FollowerRate)
+	b.fetchers.Throttle().Cover(fetched)
+}
+
+// throttledReplicas gives those that this broker sends, and those that it fetches, under a rate.
+func (b *Broker) throttledReplicas(image *metadata.Image, limits *config.Limits) (sent, fetched quota.Replicas) {
 	self, sent, fetched := b.Config.ID, quota.Replicas{}, quota.Replicas{}
 	limitsSending, limitsFetching := limits.LeaderRate != quota.Unlimited, limits.FollowerRate != quota.Unlimited
+	if !limitsSending && !limitsFetching {
+		return nil, nil
+	}
 	for topic := range image.Topics() {
-		if !limitsSending && !limitsFetching {
-			break
-		}
 		if topic.Configs[config.LeaderThrottledKey] == "" && topic.Configs[config.FollowerThrottledKey] == "" {
 			continue
 		}
@@ -47,9 +57,5 @@ func (b *Broker) throttleCopying(image *metadata.Image, limits *config.Limits) {
 			}
 		}
 	}
-	b.Partitions.SetMoveRate(limits.MoveRate)
-	b.Fetches.Throttle().SetRate(limits.LeaderRate)
-	b.Fetches.Throttle().Cover(sent)
-	b.fetchers.Throttle().SetRate(limits.FollowerRate)
-	b.fetchers.Throttle().Cover(fetched)
+	return sent, fetched
 }

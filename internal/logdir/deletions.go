@@ -1,6 +1,7 @@
 package logdir
 
 import (
+	"fmt"
 	"maps"
 	"time"
 
@@ -8,6 +9,27 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
+
+// Delete closes a partition's log and frees its name at once. The files go in
+// the background. Deleting a partition that is not here does nothing.
+func (d *Dirs) Delete(tp kafka.TopicPartition) error {
+	d.replaceMove(tp, nil)
+	// Until the log is closed, a move may change its directory.
+	for _, log := range d.holders(tp) {
+		if log != nil {
+			log.Discard()
+		}
+	}
+	for dir := range d.holders(tp) {
+		d.register(dir, tp, nil)
+		path, err := d.retire(dir, tp, deletedSuffix)
+		if err != nil {
+			return fmt.Errorf("delete partition %q: %w", tp, err)
+		}
+		d.discard(path)
+	}
+	return nil
+}
 
 // deletion is a Delete that was put off. Whoever gets to it first carries it out.
 type deletion struct {

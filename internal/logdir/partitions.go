@@ -2,8 +2,6 @@ package logdir
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,16 +15,6 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// A directory that is no longer a partition's is named <topic>-<partition>.<32
-// hex digits> and one of these suffixes.
-const (
-	deletedSuffix = "-delete"
-	straySuffix   = "-stray"
-
-	uniqueBytes  = 16
-	maxNameBytes = 255
-)
-
 func parsePartitionName(name string) (kafka.TopicPartition, bool) {
 	dash := strings.LastIndexByte(name, '-')
 	partition, err := strconv.ParseUint(name[dash+1:], 10, 31)
@@ -35,22 +23,6 @@ func parsePartitionName(name string) (kafka.TopicPartition, bool) {
 		return kafka.TopicPartition{}, false
 	}
 	return tp, true
-}
-
-// retiredName shortens the topic as far as the rest of the name needs.
-func retiredName(tp kafka.TopicPartition, suffix string) string {
-	var unique [uniqueBytes]byte
-	_, _ = rand.Read(unique[:]) // never fails
-	tail := fmt.Sprintf("-%d.%x%s", tp.Partition, unique, suffix)
-	return tp.Topic[:min(len(tp.Topic), maxNameBytes-len(tail))] + tail
-}
-
-func isRetiredName(name, suffix string) bool {
-	rest, found := strings.CutSuffix(name, suffix)
-	dot := strings.LastIndexByte(rest, '.')
-	unique, err := hex.DecodeString(rest[dot+1:])
-	_, isPartition := parsePartitionName(rest[:max(dot, 0)])
-	return found && err == nil && len(unique) == uniqueBytes && isPartition
 }
 
 // Open returns a partition's log: recovered if a directory holds it under this
@@ -167,27 +139,6 @@ func (d *Dirs) register(dir *directory, tp kafka.TopicPartition, log *commitlog.
 	dir.partitions[tp] = log
 }
 
-// Delete closes a partition's log and frees its name at once. The files go in
-// the background. Deleting a partition that is not here does nothing.
-func (d *Dirs) Delete(tp kafka.TopicPartition) error {
-	d.replaceMove(tp, nil)
-	// Until the log is closed, a move may change its directory.
-	for _, log := range d.holders(tp) {
-		if log != nil {
-			log.Discard()
-		}
-	}
-	for dir := range d.holders(tp) {
-		d.register(dir, tp, nil)
-		path, err := d.retire(dir, tp, deletedSuffix)
-		if err != nil {
-			return fmt.Errorf("delete partition %q: %w", tp, err)
-		}
-		d.discard(path)
-	}
-	return nil
-}
-
 // SetAsideStrays renames each unopened partition that is not assigned to this
 // broker under the topic id that it holds. Their records are kept.
 func (d *Dirs) SetAsideStrays(assigned func(kafka.TopicPartition, kafka.UUID) bool) error {
@@ -245,86 +196,4 @@ func (d *Dirs) setAside(dir *directory, tp kafka.TopicPartition, storedID kafka.
 			zap.Stringer("partition", tp), zap.Stringer("topicID", storedID), zap.String("keptIn", path))
 	}
 	return err
-}
-
-// retire renames a partition's directory, and returns its new path.
-func (d *Dirs) retire(dir *directory, tp kafka.TopicPartition, suffix string) (string, error) {
-	path := dir.join(retiredName(tp, suffix))
-	if err := ignoreMissing(d.options.Disk.Rename(dir.join(tp.String()), path)); err != nil {
-		return "", err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	dir.free(tp)
-	return path, nil
-}
-
-// free notes that a partition's name is gone. It needs Dirs.mu.
-func (dir *directory) free(tp kafka.TopicPartition) {
-	delete(dir.partitions, tp)
-	dir.retired++
-	dir.retiring[tp] = dir.retired
-}
-
-// syncRetirements makes durable every rename that retire has done.
-func (d *Dirs) syncRetirements() error {
-	for _, dir := range d.data {
-		d.mu.Lock()
-		retired, durable := dir.retired, dir.retiredDurably
-		d.mu.Unlock()
-		if retired == durable {
-			continue
-		}
-		if err := d.options.Disk.SyncDir(dir.path); err != nil {
-			return err
-		}
-		d.mu.Lock()
-		dir.retiredDurably = max(dir.retiredDurably, retired)
-		maps.DeleteFunc(dir.retiring, func(_ kafka.TopicPartition, count int) bool { return count <= retired })
-		d.mu.Unlock()
-	}
-	return nil
-}
-
-// discard has directories removed in the background.
-func (d *Dirs) discard(paths ...string) {
-	d.mu.Lock()
-	d.trash = append(d.trash, paths...)
-	d.mu.Unlock()
-	wake(d.trashAdded)
-}
-
-func (d *Dirs) emptyTrashWhenAdded() {
-	for {
-		select {
-		case <-d.stop:
-			return
-		case <-d.trashAdded:
-			d.emptyTrash()
-		}
-	}
-}
-
-// emptyTrash leaves what it cannot remove, or has no time for, to the next start.
-func (d *Dirs) emptyTrash() {
-	d.mu.Lock()
-	trash := d.trash
-	d.trash = nil
-	d.mu.Unlock()
-
-	// A power loss must not bring back an old name with half of the files.
-	if err := d.checkSync(d.syncRetirements()); err != nil {
-		d.options.Log.Error("cannot remove deleted partitions' files", zap.Error(err))
-		return
-	}
-	for _, path := range trash {
-		select {
-		case <-d.stop:
-			return
-		default:
-		}
-		if err := d.options.Disk.RemoveAll(path); err != nil {
-			d.options.Log.Error("cannot remove a deleted partition's files", zap.String("dir", path), zap.Error(err))
-		}
-	}
 }
