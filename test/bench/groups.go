@@ -36,6 +36,7 @@ func groupsWorkload() workload {
 			{"Heartbeat", "CPU µs", lower, 0, 0},
 			{"Commit of four offsets", "CPU µs", lower, 0, 0},
 			{"ListGroups", "CPU ms", lower, 0, 0},
+			{"A scrape of the metrics", "CPU ms", lower, 0, 0},
 			{"Create and delete a topic beside them", "CPU ms", lower, 0, 0},
 			{"`kill -9` until all have their offsets", "CPU ms", lower, 0, 0},
 			{"Leave, commit and expire", "CPU µs each", lower, 0, 0},
@@ -79,7 +80,7 @@ func manyGroups(ctx context.Context, r *round) (values []float64, err error) {
 		do         func(context.Context) error
 	}{
 		{turns, r.size, c.heartbeat}, {turns, r.size, c.commit},
-		{groupRepeats, microsPerMilli, c.list}, {groupRepeats, microsPerMilli, c.passTopic},
+		{groupRepeats, microsPerMilli, c.list}, {groupRepeats, microsPerMilli, c.scrape}, {groupRepeats, microsPerMilli, c.passTopic},
 	} {
 		each, err := r.cpuEach(step.times*step.per, func() (err error) {
 			for i := 0; i < step.times && err == nil; i++ {
@@ -225,6 +226,11 @@ func (c *census) list(ctx context.Context) error {
 	if err == nil && count != c.size {
 		err = fmt.Errorf("%d groups are listed, want %d", count, c.size)
 	}
+	return err
+}
+
+func (c *census) scrape(ctx context.Context) error {
+	_, err := download(ctx, "http://"+c.nodes[0].HTTPAddr+"/metrics")
 	return err
 }
 
