@@ -82,10 +82,7 @@ func (s *State) Claim(now time.Time, claim Claim) (missing []int, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.Phase.prepared() {
-		return nil, kafka.ConcurrentTransactions
-	}
-	if err := e.admit(claim.Producer); err != nil {
+	if err := e.admitInTurn(claim.Producer); err != nil {
 		return nil, err
 	}
 	for i, partition := range claim.Partitions {

@@ -49,10 +49,7 @@ func (s *State) endInSameEpoch(now time.Time, e *entry, request End) error {
 }
 
 func (s *State) endAndRaiseEpoch(now time.Time, e *entry, request End, unusedID int64) error {
-	if e.Phase.prepared() {
-		return kafka.ConcurrentTransactions
-	}
-	if err := e.admit(request.Producer); err != nil {
+	if err := e.admitInTurn(request.Producer); err != nil {
 		return err
 	}
 	t := e.Transaction

@@ -264,3 +264,25 @@ func TestIDsThatCannotBeStoredAreRefused(t *testing.T) {
 		w.want(err, kafka.InvalidRequest)
 	}
 }
+
+func TestAZombieIsRefusedWithoutWaitingForMarkers(t *testing.T) {
+	for _, epoch := range []int16{0, lastEpoch - 1} {
+		w := newWorld(t)
+		zombie := w.seed(testID, epoch)
+		heir, err := w.init(testID, NoProducer())
+		w.want(err, nil)
+		w.want(w.add(testID, heir, 0), nil)
+		next, err := w.end(End{ID: testID, Producer: heir, Commit: true, Protocol: Version2})
+		w.want(err, nil)
+		w.wantPhase(PrepareCommit)
+
+		w.want(w.add(testID, heir, 0), kafka.ProducerFenced)
+		for p, want := range map[Producer]error{
+			zombie: kafka.ProducerFenced, {ID: 1}: kafka.InvalidProducerIDMapping, next: kafka.ConcurrentTransactions,
+		} {
+			w.want(w.add(testID, p, 0), want)
+			_, err = w.end(End{ID: testID, Producer: p, Protocol: Version2})
+			w.want(err, want)
+		}
+	}
+}

@@ -120,6 +120,15 @@ func (t *Transaction) admit(p Producer) error {
 	return nil
 }
 
+// admitInTurn is admit for a request that must wait until the markers are written.
+// Only the successor is told to: markers can take long, and change nothing for others.
+func (t *Transaction) admitInTurn(p Producer) error {
+	if t.Phase.prepared() && p == t.successor() {
+		return kafka.ConcurrentTransactions
+	}
+	return t.admit(p)
+}
+
 func (t *Transaction) fence(p Producer) error {
 	return kafka.ProducerFenced.Errorf("Producer %d at epoch %d was replaced or timed out: the transactional id has producer %d at epoch %d.",
 		p.ID, p.Epoch, t.Producer.ID, t.Producer.Epoch)
