@@ -155,9 +155,8 @@ func (a *API) appendOne(version int16, request *wire.ProduceRequest, i int, clea
 	asked := &request.Partitions[i]
 	write := partition.Write{Records: asked.Records, AllReplicas: request.Acks == acksAll, RefuseZstd: version < 7}
 	if p, err = a.writablePartition(version, request, asked); err == nil && clearances != nil {
-		write.Guard, write.EpochPerTransaction, err = &clearances[i].guard, version >= produceWithEpochPerTransaction, clearances[i].refusal
-	}
-	if err == nil {
+		receipt, err = clearances[i].append(p, write, version)
+	} else if err == nil {
 		receipt, err = p.Append(write)
 	}
 	return p, receipt, err

@@ -5,6 +5,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/record"
+	"github.com/tidemark-broker/tidemark/internal/txn"
 	"github.com/tidemark-broker/tidemark/internal/txnlink"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
@@ -17,15 +18,25 @@ const (
 
 // clearance is whether one of a request's batches may join its transaction.
 type clearance struct {
+	batch   record.Batch
 	guard   partition.Guard
 	refusal error
 }
 
-// unverified is a transaction's first batch for a partition.
-type unverified struct {
-	*clearance
-	partition *partition.Partition
-	batch     record.Batch
+// append adds the batch unless it was refused, and gives an error that clients of a version know.
+func (c *clearance) append(p *partition.Partition, write partition.Write, version int16) (receipt partition.Receipt, err error) {
+	if write.Guard, err = &c.guard, c.refusal; err == nil {
+		receipt, err = p.Append(write)
+	}
+	switch code := kafka.CodeOf(err); {
+	case code == kafka.TransactionAbortable && version < produceWithAbortableError:
+		err = kafka.InvalidTxnState.Errorf("%v was not added to the transaction.", p.Name())
+	case code == kafka.CoordinatorNotAvailable || code == kafka.ConcurrentTransactions:
+		p.ExpectRetry(c.batch)
+		// Every client retries this code.
+		err = kafka.NotEnoughReplicas.Errorf("The transaction cannot be verified yet: %v", err)
+	}
+	return receipt, err
 }
 
 // checkTransactionalID refuses a whole request that holds part of a transaction and does not say whose,
@@ -57,7 +68,8 @@ func (a *API) clearTransaction(c call, x access, version int16, request *wire.Pr
 	}
 	clearances := make([]clearance, len(request.Partitions))
 	var first record.Batch
-	var asking []unverified
+	var asking []*clearance
+	check := txnlink.Check{TransactionalID: *request.TransactionalID, Add: version >= produceWithEpochPerTransaction}
 	for i := range request.Partitions {
 		asked, cleared := &request.Partitions[i], &clearances[i]
 		batch, ok := transactionalBatch(asked)
@@ -65,43 +77,28 @@ func (a *API) clearTransaction(c call, x access, version int16, request *wire.Pr
 			continue // appendAll refuses what is not allowed
 		}
 		if first == nil {
-			first = batch
+			first, check.Producer = batch, txn.Producer{ID: batch.ProducerID(), Epoch: batch.ProducerEpoch()}
 		}
 		if batch.ProducerID() != first.ProducerID() || batch.ProducerEpoch() != first.ProducerEpoch() {
 			return nil, kafka.InvalidProducerIDMapping.Errorf("The request's transactional batches differ in producer id or epoch.")
 		}
 		p, err := a.writablePartition(version, request, asked)
 		if err == nil {
-			cleared.guard, err = p.Guard(batch.ProducerID(), batch.ProducerEpoch())
+			cleared.guard, err = p.Guard(writerOf(check))
 		}
-		if cleared.refusal = err; err == nil && !cleared.guard.Open {
-			asking = append(asking, unverified{clearance: cleared, partition: p, batch: batch})
+		if cleared.batch, cleared.refusal = batch, err; err == nil && !cleared.guard.Open {
+			asking = append(asking, cleared)
+			check.Include(p.Name(), cleared.guard.CoordinatorEpoch)
 		}
 	}
 	if len(asking) > 0 {
-		a.askCoordinator(c, version, *request.TransactionalID, asking)
+		for i, err := range a.TxnLink.Check(c.ctx, check) {
+			asking[i].refusal = err
+		}
 	}
 	return clearances, nil
 }
 
-func (a *API) askCoordinator(c call, version int16, transactionalID string, asking []unverified) {
-	check := txnlink.Check{
-		TransactionalID: transactionalID, ProducerID: asking[0].batch.ProducerID(), ProducerEpoch: asking[0].batch.ProducerEpoch(),
-		Add: version >= produceWithEpochPerTransaction,
-	}
-	for _, u := range asking {
-		check.Partitions = append(check.Partitions, u.partition.Name())
-	}
-	for i, err := range a.TxnLink.Check(c.ctx, check) {
-		switch u, code := asking[i], kafka.CodeOf(err); {
-		case code == kafka.TransactionAbortable && version < produceWithAbortableError:
-			u.refusal = kafka.InvalidTxnState.Errorf("%v was not added to the transaction.", u.partition.Name())
-		case code == kafka.CoordinatorNotAvailable || code == kafka.ConcurrentTransactions:
-			// Every client retries this code.
-			u.refusal = kafka.NotEnoughReplicas.Errorf("The transaction cannot be verified yet: %v", err)
-			u.partition.ExpectRetry(u.batch)
-		default:
-			u.refusal = err
-		}
-	}
+func writerOf(check txnlink.Check) partition.Writer {
+	return partition.Writer{ID: check.Producer.ID, Epoch: check.Producer.Epoch, Adds: check.Add}
 }

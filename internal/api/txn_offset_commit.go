@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/group"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/txn"
 	"github.com/tidemark-broker/tidemark/internal/txnlink"
 )
 
@@ -20,11 +21,8 @@ func (a *API) txnOffsetCommit(c call, request *kmsg.TxnOffsetCommitRequest) kmsg
 		Offsets:     stagedOffsets(request),
 		StagedBy:    &group.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
 	}
-	err := a.Groups.CommitInTransaction(c.ctx, &commit, func(partition kafka.TopicPartition) error {
-		return a.TxnLink.Check(c.ctx, txnlink.Check{
-			TransactionalID: request.TransactionalID, ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch,
-			Add: request.Version >= 5, Partitions: []kafka.TopicPartition{partition},
-		})[0]
+	err := a.Groups.CommitInTransaction(c.ctx, &commit, func(name kafka.TopicPartition) (func() error, error) {
+		return a.clearOffsets(c, request, name)
 	})
 	a.logGroupRefusal(c, "refused to commit offsets in a transaction", request.Group, err)
 	shared := txnOffsetCommitCode(err, request.Version)
@@ -43,6 +41,23 @@ func (a *API) txnOffsetCommit(c call, request *kmsg.TxnOffsetCommitRequest) kmsg
 	return response
 }
 
+// clearOffsets does for a partition of the offsets topic what clearTransaction does for others.
+func (a *API) clearOffsets(c call, request *kmsg.TxnOffsetCommitRequest, name kafka.TopicPartition) (checkGuard func() error, err error) {
+	p, err := a.Partitions.ByName(name.Topic, name.Partition)
+	if err != nil {
+		return nil, kafka.NotCoordinator
+	}
+	check := txnlink.Check{
+		TransactionalID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Add: request.Version >= 5,
+	}
+	guard, err := p.Guard(writerOf(check))
+	if err == nil && !guard.Open {
+		check.Include(name, guard.CoordinatorEpoch)
+		err = a.TxnLink.Check(c.ctx, check)[0]
+	}
+	return func() error { return p.CheckGuard(&guard) }, err
+}
+
 // txnOffsetCommitCode gives the code for err that clients of a version know.
 func txnOffsetCommitCode(err error, version int16) kafka.ErrorCode {
 	switch code := kafka.CodeOf(err); {
@@ -50,6 +65,8 @@ func txnOffsetCommitCode(err error, version int16) kafka.ErrorCode {
 		return kafka.InvalidTxnState
 	case (code == kafka.GroupIDNotFound || code == kafka.StaleMemberEpoch) && version < 6:
 		return kafka.IllegalGeneration
+	case code == kafka.NotLeaderOrFollower:
+		return kafka.NotCoordinator
 	case code == kafka.ConcurrentTransactions:
 		// Clients retry this one without looking for the coordinator again.
 		return kafka.CoordinatorLoadInProgress

@@ -36,10 +36,10 @@ func (l *Log) EndMissed(from, stable int64) {
 }
 
 // Standing is producer.State.Standing at the log's end.
-func (l *Log) Standing(producerID int64, epoch int16, since int64) (open bool, err error) {
+func (l *Log) Standing(producerID int64, epoch int16) (producer.Standing, error) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
-	return l.producers.Standing(producerID, epoch, since)
+	return l.producers.Standing(producerID, epoch)
 }
 
 // Await is producer.State.Await.

@@ -8,13 +8,12 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// maxTransactionChecks bounds how often a commit asks again because a marker came in between.
-const maxTransactionChecks = 4
+// Clearance confirms that a transaction's coordinator will send a marker to a
+// partition of the offsets topic. checkGuard fails once that marker has come.
+type Clearance func(kafka.TopicPartition) (checkGuard func() error, err error)
 
-// CommitInTransaction stages offsets, as Commit stores them. Before a
-// transaction's first offsets in a partition of the offsets topic, check must
-// confirm that its coordinator will send a marker there. It runs under no lock.
-func (c *Groups) CommitInTransaction(ctx context.Context, request *group.Commit, check func(kafka.TopicPartition) error) error {
+// CommitInTransaction stages offsets, as Commit stores them. clearance runs under no lock.
+func (c *Groups) CommitInTransaction(ctx context.Context, request *group.Commit, clearance Clearance) error {
 	if !request.Resolve(&c.topics) {
 		return nil
 	}
@@ -22,36 +21,21 @@ func (c *Groups) CommitInTransaction(ctx context.Context, request *group.Commit,
 	if err != nil {
 		return err
 	}
-	var checked group.MarkerCount
-	for range maxTransactionChecks {
-		var admitted bool
-		var outcome error
-		var p patience
-		end, err := s.run(ctx, &p, func(state *group.State, now time.Time) {
-			// After a marker, what check confirmed may be a transaction that has ended.
-			markers := state.Markers(request.StagedBy.ID)
-			if admitted = markers == checked || state.InTransaction(*request.StagedBy); admitted {
-				outcome = state.Commit(now, request)
-			}
-			checked = markers
-		})
-		if err == nil && admitted {
-			err = s.confirm(ctx, &p, end)
-		}
-		if err != nil {
-			return err
-		}
-		if admitted {
-			if outcome == nil {
-				c.commits.Inc()
-			}
-			return outcome
-		}
-		if err := check(s.log.Name()); err != nil {
-			return err
-		}
+	checkGuard, err := clearance(s.log.Name())
+	if err != nil {
+		return err
 	}
-	return kafka.CoordinatorNotAvailable.Errorf("Transactions kept ending while this one was being checked.")
+	err = s.do(ctx, func(state *group.State, now time.Time) error {
+		// Markers go through the shard, so none comes between these two steps.
+		if err := checkGuard(); err != nil {
+			return err
+		}
+		return state.Commit(now, request)
+	})
+	if err == nil {
+		c.commits.Inc()
+	}
+	return err
 }
 
 // AppendMarker ends a transaction in a partition of the offsets topic. write

@@ -9,10 +9,10 @@ import (
 
 const stagingProducer = 7
 
-func (h *harness) stage(offset int64, check func() error) error {
+func (h *harness) stage(offset int64, checkGuard func() error) error {
 	commit := commitOf("orders", offset)
 	commit.StagedBy = &group.Producer{ID: stagingProducer}
-	return h.CommitInTransaction(h.t.Context(), commit, func(kafka.TopicPartition) error { return check() })
+	return h.CommitInTransaction(h.t.Context(), commit, func(kafka.TopicPartition) (func() error, error) { return checkGuard, nil })
 }
 
 func (h *harness) endTransaction(kind byte) {
@@ -22,33 +22,19 @@ func (h *harness) endTransaction(kind byte) {
 	h.want(err, nil)
 }
 
-func TestStagedOffsetsSurviveALoadAndAreCheckedOnce(t *testing.T) {
-	inBubble(t, func(t *testing.T, h *harness) {
-		var checks int
-		counting := func() error { checks++; return nil }
-		h.want(h.stage(1, counting), nil)
+func TestStagedOffsetsSurviveALoad(t *testing.T) {
+	inBubble(t, func(_ *testing.T, h *harness) {
+		h.want(h.stage(1, func() error { return nil }), nil)
 		h.lead()
-		h.want(h.stage(2, counting), nil)
 		h.wantOffset("orders", kafka.NoOffset)
 		h.endTransaction(commitMarker)
-		h.wantOffset("orders", 2)
-		if checks != 1 {
-			t.Errorf("the transaction was checked %d times", checks)
-		}
+		h.wantOffset("orders", 1)
 	})
 }
 
-func TestAMarkerThatOvertakesACheckMakesItVoid(t *testing.T) {
+func TestNothingIsStagedPastAFailedGuard(t *testing.T) {
 	inBubble(t, func(_ *testing.T, h *harness) {
-		ended := false
-		h.want(h.stage(1, func() error {
-			if ended {
-				return kafka.TransactionAbortable
-			}
-			h.endTransaction(abortMarker)
-			ended = true
-			return nil
-		}), kafka.TransactionAbortable)
+		h.want(h.stage(1, func() error { return kafka.InvalidTxnState }), kafka.InvalidTxnState)
 		h.endTransaction(commitMarker)
 		h.wantOffset("orders", kafka.NoOffset)
 	})

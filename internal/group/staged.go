@@ -21,45 +21,16 @@ type stagedOffset struct {
 	overtaken bool
 }
 
-// transaction is what one producer has staged since its last marker.
-type transaction struct {
-	epoch int16
-	// keys may name offsets that were deleted since.
-	keys map[offsetKey]struct{}
-}
-
-// InTransaction reports whether p has staged offsets, under this very epoch, that
-// no marker has ended. Its coordinator then knows that it must send one.
-func (s *State) InTransaction(p Producer) bool {
-	open := s.transactions[p.ID]
-	return open != nil && open.epoch == p.Epoch
-}
-
-// markerCounters is how many counts of markers the producers share.
-const markerCounters = 64
-
-// MarkerCount stands for the markers that a State has applied for a producer. It
-// differs after each of them and in every other State, and now and then after
-// another producer's. The zero value equals none that Markers gives.
-type MarkerCount struct {
-	state *State
-	count uint32
-}
-
-// Markers lets a caller find out whether a marker came between two operations.
-func (s *State) Markers(producerID int64) MarkerCount {
-	return MarkerCount{s, s.markers[uint64(producerID)%markerCounters]}
-}
+// transaction names what one producer has staged since its last marker, and
+// perhaps offsets that were deleted since.
+type transaction map[offsetKey]struct{}
 
 // applyStaged is the effect of an offset's record in a transactional batch.
 func (s *State) applyStaged(p Producer, g *group, partition kafka.TopicPartition, offset *Offset) {
-	open := s.transactions[p.ID]
-	if open == nil {
-		open = &transaction{keys: map[offsetKey]struct{}{}}
-		s.transactions[p.ID] = open
+	if s.transactions[p.ID] == nil {
+		s.transactions[p.ID] = transaction{}
 	}
-	open.epoch = p.Epoch
-	open.keys[offsetKey{g, partition}] = struct{}{}
+	s.transactions[p.ID][offsetKey{g, partition}] = struct{}{}
 
 	if g.staged == nil {
 		g.staged = map[kafka.TopicPartition][]stagedOffset{}
@@ -72,15 +43,10 @@ func (s *State) applyStaged(p Producer, g *group, partition kafka.TopicPartition
 // ApplyMarker is the effect of a marker, live and on replay: the producer's staged
 // offsets count if it commits, and are dropped otherwise.
 func (s *State) ApplyMarker(producerID int64, commit bool) {
-	s.markers[uint64(producerID)%markerCounters]++
-	open := s.transactions[producerID]
-	if open == nil {
-		return
-	}
-	delete(s.transactions, producerID)
-	for key := range open.keys {
+	for key := range s.transactions[producerID] {
 		key.group.unstage(key.partition, producerID, commit)
 	}
+	delete(s.transactions, producerID)
 }
 
 func (g *group) unstage(partition kafka.TopicPartition, producerID int64, commit bool) {

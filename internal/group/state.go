@@ -127,8 +127,7 @@ type State struct {
 
 	groups map[string]*group
 	// transactions holds the open ones, by producer id.
-	transactions map[int64]*transaction
-	markers      [markerCounters]uint32
+	transactions map[int64]transaction
 	alarms       alarms
 	// sweepAt is when to try again to delete the offsets of deleted topics.
 	sweepAt time.Time
@@ -158,7 +157,7 @@ func NewState(options Options) *State {
 		expired:    options.Expired,
 		groups:     map[string]*group{},
 
-		transactions: map[int64]*transaction{},
+		transactions: map[int64]transaction{},
 	}
 }
 

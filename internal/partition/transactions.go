@@ -2,7 +2,6 @@ package partition
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
@@ -15,37 +14,53 @@ import (
 // epochPerTransactionVersion is the first transaction version whose markers raise the producer's epoch.
 const epochPerTransactionVersion = 2
 
+// Writer is a transactional producer, as one of its requests shows it.
+type Writer struct {
+	ID    int64
+	Epoch int16
+	// Adds is set in transaction version 2, where a write adds its partition to the transaction.
+	Adds bool
+}
+
 // Guard keeps a transactional write from landing after its transaction's
 // marker, where it would open one that nobody ends. It is taken before the
 // coordinator is asked about the write, and checked as the write is appended.
 type Guard struct {
+	Writer Writer
 	// Open means that the transaction has written here already, so the coordinator need not be asked.
 	Open bool
+	// CoordinatorEpoch is that of the producer's last marker here, or kafka.NoEpoch.
+	CoordinatorEpoch int32
 
-	producerID    int64
-	producerEpoch int16
-	leaderEpoch   int32
-	since         int64
+	leaderEpoch int32
+	since       int64
 }
 
 // Guard fails with kafka.InvalidProducerEpoch if the partition has seen a later epoch.
-func (p *Partition) Guard(producerID int64, producerEpoch int16) (g Guard, err error) {
+func (p *Partition) Guard(w Writer) (Guard, error) {
 	leaderEpoch, leading := p.LeaderEpoch()
 	if !leading {
 		return Guard{}, kafka.NotLeaderOrFollower
 	}
-	g = Guard{producerID: producerID, producerEpoch: producerEpoch, leaderEpoch: leaderEpoch, since: p.log.End().Offset}
-	g.Open, err = p.log.Standing(producerID, producerEpoch, math.MaxInt64)
-	return g, err
+	since := p.log.End().Offset
+	standing, err := p.log.Standing(w.ID, w.Epoch)
+	return Guard{Writer: w, Open: standing.Open, CoordinatorEpoch: standing.CoordinatorEpoch, leaderEpoch: leaderEpoch, since: since}, err
 }
 
-// checkGuard fails if the transaction has ended since the guard was taken. It needs appendMu.
-func (p *Partition) checkGuard(g *Guard) error {
-	if !p.role.leadsIn(g.leaderEpoch) {
+// CheckGuard fails if a transaction of the writer has ended since the guard was
+// taken. The caller must keep markers out from here until it has appended.
+func (p *Partition) CheckGuard(g *Guard) error {
+	if epoch, leading := p.LeaderEpoch(); !leading || epoch != g.leaderEpoch {
 		return kafka.NotLeaderOrFollower
 	}
-	_, err := p.log.Standing(g.producerID, g.producerEpoch, g.since)
-	return err
+	switch standing, err := p.log.Standing(g.Writer.ID, g.Writer.Epoch); {
+	case err != nil || standing.EndedBelow <= g.since:
+		return err
+	case g.Writer.Adds:
+		// Such a writer does not wait for the markers of its last transaction, so this may be one.
+		return kafka.ConcurrentTransactions
+	}
+	return kafka.InvalidTxnState.Errorf("The transaction of producer %d ended while its write was being verified.", g.Writer.ID)
 }
 
 // ExpectRetry notes that a batch was refused for now, so that those behind it do not overtake it.

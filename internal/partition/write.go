@@ -20,8 +20,6 @@ type Write struct {
 	RefuseZstd bool
 	// Guard is needed for a transactional batch, once the coordinator has agreed to it.
 	Guard *Guard
-	// EpochPerTransaction is set for the request versions of transaction version 2.
-	EpochPerTransaction bool
 }
 
 // Receipt says where a write went.
@@ -54,10 +52,10 @@ func (p *Partition) Append(write Write) (Receipt, error) {
 	stamp := rules.TimestampType == kafka.LogAppendTime
 	how := appending{leaderEpoch: epoch, allReplicas: write.AllReplicas, stamp: stamp}
 	if batch.IsTransactional() {
-		if g := write.Guard; g == nil || g.producerID != batch.ProducerID() || g.producerEpoch != batch.ProducerEpoch() {
+		if g := write.Guard; g == nil || g.Writer.ID != batch.ProducerID() || g.Writer.Epoch != batch.ProducerEpoch() {
 			return Receipt{}, kafka.InvalidTxnState.Errorf("The batch is not part of a verified transaction.")
 		}
-		how.guard, how.origin.EpochPerTransaction = write.Guard, write.EpochPerTransaction
+		how.guard, how.origin.EpochPerTransaction = write.Guard, write.Guard.Writer.Adds
 	}
 	appended, err := p.append(batch, how)
 	if err != nil {
@@ -129,7 +127,7 @@ func (p *Partition) append(batch record.Batch, how appending) (commitlog.Appende
 		return commitlog.Appended{}, err
 	}
 	if how.guard != nil {
-		if err := p.checkGuard(how.guard); err != nil {
+		if err := p.CheckGuard(how.guard); err != nil {
 			return commitlog.Appended{}, err
 		}
 	}

@@ -113,21 +113,28 @@ func (s *State) Await(b record.Batch) {
 	s.awaited[id] = next
 }
 
-// Standing reports whether the producer has a transaction open in epoch. It
-// fails if the epoch is over, or if a marker from offset since on has ended a
-// transaction of that epoch.
-func (s *State) Standing(id int64, epoch int16, since int64) (open bool, err error) {
-	h, endedAt := s.producers[id], s.forgottenEnd
-	if err := h.checkEpoch(id, epoch); err != nil {
-		return false, err
+// Standing is how far one epoch of a producer has come in the partition.
+type Standing struct {
+	// Open means that a transaction has written and has no marker.
+	Open bool
+	// EndedBelow is an offset from which on no marker has ended a transaction of the epoch.
+	EndedBelow int64
+	// CoordinatorEpoch is that of the producer's last marker, or kafka.NoEpoch.
+	CoordinatorEpoch int32
+}
+
+// Standing fails if the epoch is over.
+func (s *State) Standing(id int64, epoch int16) (Standing, error) {
+	h := s.producers[id]
+	switch err := h.checkEpoch(id, epoch); {
+	case err != nil:
+		return Standing{}, err
+	case h == nil:
+		return Standing{EndedBelow: s.forgottenEnd, CoordinatorEpoch: kafka.NoEpoch}, nil
+	case h.epoch != epoch:
+		return Standing{CoordinatorEpoch: h.coordinatorEpoch}, nil
 	}
-	if h != nil {
-		endedAt = h.endedAt
-	}
-	if endedAt > since && (h == nil || h.epoch == epoch) {
-		return false, kafka.InvalidTxnState.Errorf("the transaction of producer %d ended while its write was being verified", id)
-	}
-	return h.inTransaction() && h.epoch == epoch, nil
+	return Standing{Open: h.inTransaction(), EndedBelow: h.endedAt, CoordinatorEpoch: h.coordinatorEpoch}, nil
 }
 
 // NoteEnd tells Standing of an applied marker that left its transaction's epoch

@@ -92,30 +92,30 @@ func TestUnsettledTransactionsTakeBoundedMemory(t *testing.T) {
 	}
 }
 
-func TestStandingSeesAMarkerThatCameBetween(t *testing.T) {
+func TestStandingRemembersAMarkerThatLeftTheEpoch(t *testing.T) {
 	state := NewState()
-	want := func(what string, epoch int16, since int64, wantOpen bool, code kafka.ErrorCode) {
+	want := func(what string, epoch int16, want Standing, code kafka.ErrorCode) {
 		t.Helper()
-		if open, err := state.Standing(1, epoch, since); open != wantOpen || kafka.CodeOf(err) != code {
-			t.Errorf("%s: open is %t, and the error %v", what, open, err)
+		if got, err := state.Standing(1, epoch); got != want || kafka.CodeOf(err) != code {
+			t.Errorf("%s: got %+v, and the error %v", what, got, err)
 		}
 	}
-	want("an unknown producer", 3, 0, false, kafka.None)
+	idle, open := Standing{CoordinatorEpoch: kafka.NoEpoch}, Standing{Open: true, CoordinatorEpoch: kafka.NoEpoch}
+	want("an unknown producer", 3, idle, kafka.None)
 	state.Apply(dataAt(0, 1, 3))
-	want("an open transaction", 3, 1, true, kafka.None)
-	want("the next epoch", 4, 1, false, kafka.None)
-	want("the epoch before", 2, 1, false, kafka.InvalidProducerEpoch)
+	want("an open transaction", 3, open, kafka.None)
+	want("the next epoch", 4, idle, kafka.None)
+	want("the epoch before", 2, Standing{}, kafka.InvalidProducerEpoch)
 	state.Expire(math.MaxInt64)
-	want("an open transaction, which never expires", 3, 1, true, kafka.None)
+	want("an open transaction, which never expires", 3, open, kafka.None)
 
-	marker := markerAt(1, record.Marker{ProducerID: 1, ProducerEpoch: 3})
+	marker := markerAt(1, record.Marker{ProducerID: 1, ProducerEpoch: 3, CoordinatorEpoch: 7})
 	state.Apply(marker)
 	state.NoteEnd(marker)
-	for _, when := range []string{"after the marker", "once the producer has expired"} {
-		want("a check from before, "+when, 3, 1, false, kafka.InvalidTxnState)
-		want("a later one, "+when, 3, 2, false, kafka.None)
-		state.Expire(math.MaxInt64)
-	}
+	want("after the marker", 3, Standing{EndedBelow: 2, CoordinatorEpoch: 7}, kafka.None)
+	want("the next epoch, after the marker", 4, Standing{CoordinatorEpoch: 7}, kafka.None)
+	state.Expire(math.MaxInt64)
+	want("once the producer has expired", 3, Standing{EndedBelow: 2, CoordinatorEpoch: kafka.NoEpoch}, kafka.None)
 }
 
 func TestAFirstBatchThatMustWaitIsNotOvertaken(t *testing.T) {

@@ -28,32 +28,43 @@ var errMismatchedAnswer = errors.New("the answer does not match the request")
 // Check is a partition leader's question before a transaction's first write.
 type Check struct {
 	TransactionalID string
-	ProducerID      int64
-	ProducerEpoch   int16
+	Producer        txn.Producer
 	// Add makes the partitions part of the transaction, as in transaction
 	// version 2. Without it, the producer must have added them.
-	Add        bool
-	Partitions []kafka.TopicPartition
+	Add bool
+
+	partitions []kafka.TopicPartition
+	// coordinatorEpoch is the latest that any of the partitions has heard from.
+	coordinatorEpoch int32
+}
+
+// Include asks about a partition in which the producer's last marker has coordinatorEpoch.
+func (c *Check) Include(partition kafka.TopicPartition, coordinatorEpoch int32) {
+	c.partitions, c.coordinatorEpoch = append(c.partitions, partition), max(c.coordinatorEpoch, coordinatorEpoch)
 }
 
 // Check asks the coordinator whether a producer may write, and gives an outcome
 // for each partition. kafka.TransactionAbortable means that it was not added.
 // kafka.CoordinatorNotAvailable and kafka.ConcurrentTransactions will pass.
 func (l *Link) Check(ctx context.Context, check Check) []error {
+	refuse := func(reason any) []error {
+		return slices.Repeat([]error{kafka.InvalidProducerIDMapping.Errorf("%v", reason)}, len(check.partitions))
+	}
+	if check.Producer.ID < 0 {
+		// No marker could end such a transaction, not even an operator's.
+		return refuse("A transaction needs a producer id.")
+	}
 	if !check.Add && !l.view.Load().settings.Transactions.VerifyPartitions {
-		return make([]error, len(check.Partitions))
+		return make([]error, len(check.partitions))
 	}
 	if err := txn.CheckID(check.TransactionalID); err != nil {
-		return slices.Repeat([]error{kafka.InvalidProducerIDMapping.Errorf("%v", err)}, len(check.Partitions))
+		return refuse(err)
 	}
-	claim := txn.Claim{
-		ID: check.TransactionalID, Producer: txn.Producer{ID: check.ProducerID, Epoch: check.ProducerEpoch},
-		Partitions: check.Partitions, Protocol: txn.Version2, VerifyOnly: !check.Add,
-	}
+	claim := txn.Claim{ID: check.TransactionalID, Producer: check.Producer, Partitions: check.partitions, Protocol: txn.Version2, VerifyOnly: !check.Add}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	for began := time.Now(); ; {
-		outcomes, err := l.ask(ctx, claim)
+		outcomes, err := l.ask(ctx, claim, check.coordinatorEpoch)
 		if err != nil {
 			outcomes = slices.Repeat([]error{err}, len(claim.Partitions))
 		}
@@ -81,22 +92,24 @@ func forWriter(err error) error {
 	return kafka.CoordinatorNotAvailable.Errorf("The transaction's coordinator could not be asked: %v", err)
 }
 
-func (l *Link) ask(ctx context.Context, claim txn.Claim) ([]error, error) {
+func (l *Link) ask(ctx context.Context, claim txn.Claim, leastEpoch int32) ([]error, error) {
 	cluster := l.view.Load()
 	states := cluster.Topic(kafka.TransactionStateTopic)
 	if states == nil {
 		return nil, kafka.CoordinatorNotAvailable
 	}
-	coordinator := states.Partitions[kafka.CoordinatorPartition(claim.ID, len(states.Partitions))].Leader
-	if coordinator == l.options.Config.ID {
+	coordinator := states.Partitions[kafka.CoordinatorPartition(claim.ID, len(states.Partitions))]
+	if coordinator.LeaderEpoch < leastEpoch {
+		// That one may not know that it was deposed, and vouch for what its successor has ended.
+		return nil, kafka.CoordinatorNotAvailable.Errorf("A marker came from coordinator epoch %d, and this broker knows only of %d.", leastEpoch, coordinator.LeaderEpoch)
+	}
+	if coordinator.Leader == l.options.Config.ID {
 		return l.local.Claim(ctx, []txn.Claim{claim})[0], nil
 	}
-	to, err := cluster.destination(coordinator)
+	to, err := cluster.destination(coordinator.Leader)
 	if err != nil {
 		return nil, err
 	}
-	// The letter may outlive this call, and the caller's slice must not.
-	claim.Partitions = slices.Clone(claim.Partitions)
 	sent, err := l.checks.send(ctx, to, claim, len(claim.ID)+requestBytes(claim.Partitions))
 	if err != nil {
 		return nil, err

@@ -154,7 +154,13 @@ func (n *neighbourhood) mark(partitions ...int32) error {
 }
 
 func (n *neighbourhood) check() error {
-	return n.Check(n.t.Context(), Check{TransactionalID: "till", Partitions: []kafka.TopicPartition{{Topic: "orders"}}})[0]
+	return n.checkOf(txn.Producer{})
+}
+
+func (n *neighbourhood) checkOf(p txn.Producer) error {
+	check := Check{TransactionalID: "till", Producer: p}
+	check.Include(kafka.TopicPartition{Topic: "orders"}, kafka.NoEpoch)
+	return n.Check(n.t.Context(), check)[0]
 }
 
 func (n *neighbourhood) wantWritten(err error, want ...string) {
@@ -251,6 +257,16 @@ func TestACheckFindsAMovedCoordinatorAndGivesUpOnASilentOne(t *testing.T) {
 		n.verdict = func(int32) kafka.ErrorCode { time.Sleep(time.Hour); return kafka.None }
 		if began, err := time.Now(), n.check(); !errors.Is(err, kafka.CoordinatorNotAvailable) || time.Since(began) != checkTimeout {
 			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+	})
+}
+
+func TestAWriteWithoutAProducerIsRefusedThoughNothingIsVerified(t *testing.T) {
+	inNeighbourhood(t, func(n *neighbourhood) {
+		n.options.Config.Transactions.VerifyPartitions = false
+		n.verdict = func(int32) kafka.ErrorCode { return kafka.TransactionAbortable }
+		if with, without := n.check(), n.checkOf(txn.NoProducer()); with != nil || !errors.Is(without, kafka.InvalidProducerIDMapping) {
+			t.Errorf("got %v with a producer, and %v without", with, without)
 		}
 	})
 }

@@ -29,6 +29,9 @@ const (
 	writeMarkersVersion = 2
 )
 
+// MarkerClient is the client id under which a coordinator sends its markers.
+const MarkerClient = "tidemark-txn-markers"
+
 // share is the part of a transaction's markers that one broker is to write.
 type share struct {
 	leader     int32

@@ -193,15 +193,18 @@ func (m *machine) values(tp kafka.TopicPartition, from int64) (values []string) 
 	}
 }
 
-// handTo makes a broker the leader of a partition on nodes 1 to 3.
-func (c *cluster) handTo(tp kafka.TopicPartition, heir *machine) {
-	c.awaitWhole()
+func (m *machine) reassign(tp kafka.TopicPartition, replicas ...int32) {
 	request := kmsg.NewPtrAlterPartitionAssignmentsRequest()
-	replicas := append([]int32{heir.id}, slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool { return id == heir.id })...)
 	request.Topics = []kmsg.AlterPartitionAssignmentsRequestTopic{{
 		Topic: tp.Topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Partition: tp.Partition, Replicas: replicas}},
 	}}
-	c.wantCode("a reassignment", heir.call(request).(*kmsg.AlterPartitionAssignmentsResponse).Topics[0].Partitions[0].ErrorCode, nil)
+	m.cluster.wantCode("a reassignment", m.call(request).(*kmsg.AlterPartitionAssignmentsResponse).Topics[0].Partitions[0].ErrorCode, nil)
+}
+
+// handTo makes a broker the leader of a partition on nodes 1 to 3.
+func (c *cluster) handTo(tp kafka.TopicPartition, heir *machine) {
+	c.awaitWhole()
+	heir.reassign(tp, append([]int32{heir.id}, slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool { return id == heir.id })...)...)
 	c.wantCode("a preferred election", heir.elect(tp, 0), nil)
 	c.await(heir.name+" leads", func() bool { return heir.sight().states[tp].leader == heir.id })
 }

@@ -126,16 +126,19 @@ func (t *transactor) init(ctx context.Context) error {
 // write sends one batch in the transaction.
 func (t *transactor) write(ctx context.Context, tp kafka.TopicPartition, records ...batch.Record) error {
 	if t.version == 1 {
-		add := &kmsg.AddPartitionsToTxnRequest{
-			Version: 3, TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch,
-			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}},
-		}
-		code := func(r *kmsg.AddPartitionsToTxnResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }
-		if err := ask(ctx, t.courier, transactionState(), add, code); err != nil {
+		if err := t.add(ctx, tp); err != nil {
 			return err
 		}
 	}
 	return t.produce(ctx, tp, records...)
+}
+
+func (t *transactor) add(ctx context.Context, tp kafka.TopicPartition) error {
+	request := &kmsg.AddPartitionsToTxnRequest{
+		Version: 3, TransactionalID: t.id, ProducerID: t.producerID, ProducerEpoch: t.epoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}},
+	}
+	return ask(ctx, t.courier, transactionState(), request, func(r *kmsg.AddPartitionsToTxnResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode })
 }
 
 // produce is write without adding the partition first.
