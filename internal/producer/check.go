@@ -112,35 +112,3 @@ func (s *State) Await(b record.Batch) {
 	}
 	s.awaited[id] = next
 }
-
-// Standing is how far one epoch of a producer has come in the partition.
-type Standing struct {
-	// Open means that a transaction has written and has no marker.
-	Open bool
-	// EndedBelow is an offset from which on no marker has ended a transaction of the epoch.
-	EndedBelow int64
-	// CoordinatorEpoch is that of the producer's last marker, or kafka.NoEpoch.
-	CoordinatorEpoch int32
-}
-
-// Standing fails if the epoch is over.
-func (s *State) Standing(id int64, epoch int16) (Standing, error) {
-	h := s.producers[id]
-	switch err := h.checkEpoch(id, epoch); {
-	case err != nil:
-		return Standing{}, err
-	case h == nil:
-		return Standing{EndedBelow: s.forgottenEnd, CoordinatorEpoch: kafka.NoEpoch}, nil
-	case h.epoch != epoch:
-		return Standing{CoordinatorEpoch: h.coordinatorEpoch}, nil
-	}
-	return Standing{Open: h.inTransaction(), EndedBelow: h.endedAt, CoordinatorEpoch: h.coordinatorEpoch}, nil
-}
-
-// NoteEnd tells Standing of an applied marker that left its transaction's epoch
-// as it was. Only the leader that appends a marker knows that, and only it needs to.
-func (s *State) NoteEnd(marker record.Batch) {
-	if h := s.producers[marker.ProducerID()]; h != nil {
-		h.endedAt = marker.NextOffset()
-	}
-}

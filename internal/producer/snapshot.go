@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -68,8 +69,20 @@ func appendEntry(dst []byte, id int64, h *history, w written) []byte {
 	return binary.BigEndian.AppendUint64(dst, uint64(h.transactionFrom))
 }
 
-// ParseSnapshot reads what AppendSnapshot or Kafka wrote.
-func ParseSnapshot(data []byte) (*State, error) {
+// Entry is one entry of a snapshot, as it is stored.
+type Entry struct {
+	At           int64 // where it starts in the snapshot
+	ProducerID   int64
+	Epoch        int16
+	LastSequence int32
+	Stored
+	CoordinatorEpoch int32
+	// TransactionFrom is the first offset of an open transaction, or -1.
+	TransactionFrom int64
+}
+
+// SnapshotEntries lists the entries that AppendSnapshot or Kafka wrote.
+func SnapshotEntries(data []byte) (iter.Seq[Entry], error) {
 	if len(data) < entriesAt {
 		return nil, fmt.Errorf("the producer snapshot has %d bytes, too few for its header", len(data))
 	}
@@ -79,32 +92,47 @@ func ParseSnapshot(data []byte) (*State, error) {
 	if stated, actual := binary.BigEndian.Uint32(data[crcAt:]), checksum(data); stated != actual {
 		return nil, fmt.Errorf("the producer snapshot states CRC %08x, but its bytes give %08x", stated, actual)
 	}
-	entries := data[entriesAt:]
-	if count := binary.BigEndian.Uint32(data[countAt:]); int64(count)*entrySize != int64(len(entries)) {
-		return nil, fmt.Errorf("the producer snapshot states %d entries, but has %d bytes of them", count, len(entries))
+	if count, bytes := binary.BigEndian.Uint32(data[countAt:]), len(data)-entriesAt; int64(count)*entrySize != int64(bytes) {
+		return nil, fmt.Errorf("the producer snapshot states %d entries, but has %d bytes of them", count, bytes)
 	}
-	s := NewState()
-	for entry := range slices.Chunk(entries, entrySize) {
-		s.applyEntry(entry)
-	}
-	return s, nil
+	return func(yield func(Entry) bool) {
+		for at := entriesAt; at < len(data); at += entrySize {
+			if !yield(parseEntry(data, at)) {
+				return
+			}
+		}
+	}, nil
 }
 
-func (s *State) applyEntry(entry []byte) {
+func parseEntry(snapshot []byte, start int) Entry {
+	entry := snapshot[start:]
 	int32At := func(at int) int32 { return int32(binary.BigEndian.Uint32(entry[at:])) }
 	int64At := func(at int) int64 { return int64(binary.BigEndian.Uint64(entry[at:])) }
-
-	h := s.enter(int64At(idAt), int16(binary.BigEndian.Uint16(entry[epochAt:])))
-	h.coordinatorEpoch, h.lastTimestamp = int32At(coordinatorAt), int64At(timestampAt)
-	if first := int64At(openTransactionAt); first >= 0 {
-		s.join(h, first)
+	last := int64At(lastOffsetAt)
+	return Entry{
+		At: int64(start), ProducerID: int64At(idAt), Epoch: int16(binary.BigEndian.Uint16(entry[epochAt:])), LastSequence: int32At(lastSequenceAt),
+		Stored:           Stored{BaseOffset: last - int64(int32At(offsetDeltaAt)), LastOffset: last, Timestamp: int64At(timestampAt)},
+		CoordinatorEpoch: int32At(coordinatorAt), TransactionFrom: int64At(openTransactionAt),
 	}
-	lastOffset, lastSequence, delta := int64At(lastOffsetAt), int32At(lastSequenceAt), int32At(offsetDeltaAt)
-	h.remember(written{
-		Stored:       Stored{BaseOffset: lastOffset - int64(delta), LastOffset: lastOffset, Timestamp: h.lastTimestamp},
-		baseSequence: (lastSequence - delta) & math.MaxInt32,
-		lastSequence: lastSequence,
-	})
+}
+
+// ParseSnapshot gives the state that a snapshot holds.
+func ParseSnapshot(data []byte) (*State, error) {
+	entries, err := SnapshotEntries(data)
+	if err != nil {
+		return nil, err
+	}
+	s := NewState()
+	for e := range entries {
+		h := s.enter(e.ProducerID, e.Epoch)
+		h.coordinatorEpoch, h.lastTimestamp = e.CoordinatorEpoch, e.Timestamp
+		if e.TransactionFrom >= 0 {
+			s.join(h, e.TransactionFrom)
+		}
+		baseSequence := (e.LastSequence - int32(e.LastOffset-e.BaseOffset)) & math.MaxInt32
+		h.remember(written{Stored: e.Stored, baseSequence: baseSequence, lastSequence: e.LastSequence})
+	}
+	return s, nil
 }
 
 func checksum(snapshot []byte) uint32 {
