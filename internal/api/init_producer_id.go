@@ -37,8 +37,7 @@ func (a *API) newProducer(ctx context.Context, request *kmsg.InitProducerIDReque
 	defer cancel()
 	id, err := a.ProducerIDs.Next(ctx)
 	if err != nil {
-		// Every client retries this code.
-		return txn.NoProducer(), kafka.CoordinatorLoadInProgress.Errorf("No producer ids are at hand: %v", err)
+		return txn.NoProducer(), err
 	}
 	return txn.Producer{ID: id}, nil
 }

@@ -1,5 +1,5 @@
 // Package coordinator runs state machines whose state lives in the partitions
-// of an internal topic, and serves consumer groups on top of that.
+// of an internal topic, and on top of that serves groups and transactions.
 //
 // A shard is one such partition that this broker leads, replayed into a
 // machine. Operations run one at a time under the shard's lock. No outcome, not

@@ -91,7 +91,7 @@ func (c *Transactions) Claim(ctx context.Context, claims []txn.Claim) [][]error 
 func (c *Transactions) refuseUnknown(partitions []kafka.TopicPartition) (outcomes []error) {
 	image := c.image.Load()
 	for i, p := range partitions {
-		if topic := image.Topic(p.Topic); topic == nil || p.Partition < 0 || int(p.Partition) >= len(topic.Partitions) {
+		if image.Partition(p) == nil {
 			if outcomes == nil {
 				outcomes = slices.Repeat([]error{kafka.OperationNotAttempted}, len(partitions))
 			}

@@ -99,15 +99,11 @@ func isCurrent(topic *metadata.Topic, partition kafka.TopicPartition, offset *Of
 }
 
 func sortedPartitions(offsets map[kafka.TopicPartition]Offset) []kafka.TopicPartition {
-	return slices.SortedFunc(maps.Keys(offsets), comparePartitions)
-}
-
-func comparePartitions(a, b kafka.TopicPartition) int {
-	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	return slices.SortedFunc(maps.Keys(offsets), kafka.TopicPartition.Compare)
 }
 
 func compareOffsetKeys(a, b offsetKey) int {
-	return cmp.Or(cmp.Compare(a.group.id, b.group.id), comparePartitions(a.partition, b.partition))
+	return cmp.Or(cmp.Compare(a.group.id, b.group.id), a.partition.Compare(b.partition))
 }
 
 // DeleteOffsets deletes the offsets of the partitions that it does not mark as refused.

@@ -91,6 +91,6 @@ func (g *group) partitions() []kafka.TopicPartition {
 	for partition := range g.staged {
 		all = append(all, partition)
 	}
-	slices.SortFunc(all, comparePartitions)
+	slices.SortFunc(all, kafka.TopicPartition.Compare)
 	return slices.Compact(all)
 }

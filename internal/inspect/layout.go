@@ -116,9 +116,7 @@ func (r *run) partitionsIn(dir string) ([]kafka.TopicPartition, error) {
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b kafka.TopicPartition) int {
-		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(found, kafka.TopicPartition.Compare)
 	return found, err
 }
 

@@ -5,7 +5,10 @@
 // wire, so that they pass to and from the protocol's structs unconverted.
 package kafka
 
-import "strconv"
+import (
+	"cmp"
+	"strconv"
+)
 
 // The protocol says "none" with -1, never with Go's zero value.
 const (
@@ -27,6 +30,11 @@ type TopicPartition struct {
 // String gives the form used for directory names and in logs, as in "orders-3".
 func (tp TopicPartition) String() string {
 	return tp.Topic + "-" + strconv.Itoa(int(tp.Partition))
+}
+
+// Compare orders partitions by topic, and then by index.
+func (tp TopicPartition) Compare(other TopicPartition) int {
+	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
 }
 
 // Isolation says whether a reader sees the records of open and aborted transactions.

@@ -73,6 +73,15 @@ func (m *Image) Topic(name string) *Topic { return m.byName.get(name) }
 // TopicByID returns the topic with this id, or nil.
 func (m *Image) TopicByID(id kafka.UUID) *Topic { return m.byID.get(string(id[:])) }
 
+// Partition returns the partition with this name, or nil. It must not be changed.
+func (m *Image) Partition(name kafka.TopicPartition) *Partition {
+	topic := m.Topic(name.Topic)
+	if topic == nil || name.Partition < 0 || int(name.Partition) >= len(topic.Partitions) {
+		return nil
+	}
+	return &topic.Partitions[name.Partition]
+}
+
 // CollidingTopic returns a topic whose name equals this one when '.' and '_'
 // count as one character, or nil. A name with neither collides with nothing.
 func (m *Image) CollidingTopic(name string) *Topic {

@@ -66,9 +66,7 @@ func (b *Broker) collectGroups(s *scrape, image *metadata.Image) {
 
 // collectGroup leaves out a total of which a part is unknown, as too low a lag would end an alert.
 func (b *Broker) collectGroup(s *scrape, g *group.Progress, backlogs backlogs, now time.Time) (unknown int64) {
-	slices.SortFunc(g.Positions, func(a, b group.Position) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(g.Positions, func(a, b group.Position) int { return a.Compare(b.TopicPartition) })
 	var (
 		f, name      = &b.groups, label("group", g.Group)
 		totalRecords int64

@@ -1,10 +1,8 @@
 package txn
 
 import (
-	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
@@ -135,17 +133,13 @@ func (t *Transaction) fence(p Producer) error {
 }
 
 func (t *Transaction) includes(partition kafka.TopicPartition) bool {
-	_, found := slices.BinarySearchFunc(t.Partitions, partition, comparePartitions)
+	_, found := slices.BinarySearchFunc(t.Partitions, partition, kafka.TopicPartition.Compare)
 	return found
-}
-
-func comparePartitions(a, b kafka.TopicPartition) int {
-	return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 }
 
 // sorted puts partitions in order and drops repeats, in place.
 func sorted(partitions []kafka.TopicPartition) []kafka.TopicPartition {
-	slices.SortFunc(partitions, comparePartitions)
+	slices.SortFunc(partitions, kafka.TopicPartition.Compare)
 	return slices.Compact(partitions)
 }
 

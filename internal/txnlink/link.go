@@ -80,15 +80,6 @@ func (l *Link) Close() {
 	l.markers.close()
 }
 
-// leaderOf is kafka.NoNode for a partition without a leader.
-func (v *view) leaderOf(partition kafka.TopicPartition) (leader int32, exists bool) {
-	topic := v.Topic(partition.Topic)
-	if topic == nil || partition.Partition < 0 || int(partition.Partition) >= len(topic.Partitions) {
-		return kafka.NoNode, false
-	}
-	return topic.Partitions[partition.Partition].Leader, true
-}
-
 func (v *view) destination(id int32) (destination, error) {
 	broker := v.Broker(id)
 	if broker == nil {

@@ -98,13 +98,13 @@ func (l *Link) offer(ctx context.Context, marker txn.Marker, coordinatorEpoch in
 func (v *view) divide(partitions []kafka.TopicPartition) []*share {
 	var shares []*share
 	for _, partition := range partitions {
-		leader, exists := v.leaderOf(partition)
-		if !exists {
+		state := v.Partition(partition)
+		if state == nil {
 			continue
 		}
-		at := slices.IndexFunc(shares, func(s *share) bool { return s.leader == leader })
+		at := slices.IndexFunc(shares, func(s *share) bool { return s.leader == state.Leader })
 		if at < 0 {
-			at, shares = len(shares), append(shares, &share{leader: leader})
+			at, shares = len(shares), append(shares, &share{leader: state.Leader})
 		}
 		shares[at].partitions = append(shares[at].partitions, partition)
 	}
@@ -114,8 +114,8 @@ func (v *view) divide(partitions []kafka.TopicPartition) []*share {
 // awaitShare waits for a broker's answer, for as long as it leads any of the partitions.
 func (l *Link) awaitShare(ctx context.Context, s *share) ([]error, error) {
 	stillLed := func(partition kafka.TopicPartition) bool {
-		leader, _ := l.view.Load().leaderOf(partition)
-		return leader == s.leader
+		state := l.view.Load().Partition(partition)
+		return state != nil && state.Leader == s.leader
 	}
 	for {
 		select {

@@ -2,7 +2,6 @@ package txnlink
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
@@ -51,5 +50,5 @@ func (p *ProducerIDs) Next(ctx context.Context) (int64, error) {
 }
 
 func unavailable(cause error) error {
-	return fmt.Errorf("%w: no block of producer ids: %w", kafka.CoordinatorLoadInProgress, cause)
+	return kafka.CoordinatorLoadInProgress.Errorf("No producer ids are at hand: %v", cause)
 }
