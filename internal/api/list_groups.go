@@ -26,6 +26,7 @@ func (a *API) listGroups(c call, request *kmsg.ListGroupsRequest) kmsg.Response 
 	for _, phase := range []group.Phase{group.Empty, group.PreparingRebalance, group.CompletingRebalance, group.Assigning, group.Reconciling, group.Stable} {
 		admitted[phase] = filterAdmits(request.StatesFilter, string(phase))
 	}
+	response.Groups = make([]kmsg.ListGroupsResponseGroup, 0, len(summaries))
 	for _, g := range summaries {
 		if admitted[g.Phase] && admittedTypes[g.Type] {
 			response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{

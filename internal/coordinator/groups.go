@@ -180,16 +180,20 @@ func (c *Groups) Drop(index int32) {
 // images, and begins the loads that the second one asked for.
 func (c *Groups) ApplyImage(before, after *metadata.Image) {
 	c.topics.image.Store(after)
+	var deleted []string
 	for was, is := range metadata.ChangedTopics(before, after) {
 		if was != nil && is != nil && len(was.Partitions) == len(is.Partitions) {
 			continue
 		}
 		c.topics.version.Add(1)
-		// Deletions come first. A shard that is loading sees to them when it starts.
-		if is == nil {
-			c.visitServing((*group.State).DeleteStaleOffsets)
+		if is != nil {
+			break // deletions come first
 		}
-		break
+		deleted = append(deleted, was.Name)
+	}
+	// A shard that is loading sees to them when it starts.
+	if len(deleted) > 0 {
+		c.visitServing(func(state *group.State, now time.Time) { state.TopicsDeleted(now, deleted) })
 	}
 	for index, lead := range c.arriving {
 		c.runtime.load(index, lead.log, lead.epoch)

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -149,14 +150,12 @@ func gather[M machine, R, T any](ctx context.Context, r *runtime[M, R], list fun
 		lists[i] = list(m)
 		return nil
 	})
-	var all []T
 	for i, err := range outcomes {
-		switch {
-		case err == nil:
-			all = append(all, lists[i]...)
-		case !errors.Is(err, kafka.NotCoordinator):
+		if errors.Is(err, kafka.NotCoordinator) {
+			lists[i] = nil
+		} else if err != nil {
 			return nil, err
 		}
 	}
-	return all, nil
+	return slices.Concat(lists...), nil
 }

@@ -101,6 +101,7 @@ func (s *State) replayGroup(rawKey, rawValue []byte) error {
 
 // applyCommit is the effect of an offset's record. stagedBy is nil outside a transaction.
 func (s *State) applyCommit(stagedBy *Producer, g *group, partition kafka.TopicPartition, offset *Offset) {
+	s.noteOffsetTopic(partition.Topic)
 	if stagedBy != nil {
 		s.applyStaged(*stagedBy, g, partition, offset)
 		return

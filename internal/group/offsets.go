@@ -171,12 +171,27 @@ func readSubscription(data []byte, topics map[string]bool) bool {
 	return true
 }
 
+func (s *State) noteOffsetTopic(name string) {
+	if !s.offsetTopics[name] {
+		s.offsetTopics[name] = true
+	}
+}
+
+// TopicsDeleted is DeleteStaleOffsets, but looks through the groups only if one has used these topics.
+func (s *State) TopicsDeleted(now time.Time, names []string) {
+	if slices.ContainsFunc(names, func(name string) bool { return s.offsetTopics[name] }) {
+		s.DeleteStaleOffsets(now)
+	}
+}
+
 // DeleteStaleOffsets deletes, in every group, the offsets of topics that no longer
 // exist, even if others have their names. If the Sink refuses, Expire tries again.
 func (s *State) DeleteStaleOffsets(now time.Time) {
 	var doomed []offsetKey
+	clear(s.offsetTopics)
 	for _, g := range s.groups {
 		for partition, offset := range g.offsets {
+			s.noteOffsetTopic(partition.Topic)
 			hadID := !offset.TopicID.IsZero()
 			if s.isStale(partition, &offset) && !g.isStaged(partition) {
 				doomed = append(doomed, offsetKey{g, partition})
@@ -185,6 +200,7 @@ func (s *State) DeleteStaleOffsets(now time.Time) {
 			}
 		}
 		for partition := range g.staged {
+			s.noteOffsetTopic(partition.Topic)
 			if s.isAllStale(g, partition) {
 				doomed = append(doomed, offsetKey{g, partition})
 			}

@@ -129,7 +129,12 @@ func TestADeletedGroupStaysDeletedAndStartsOver(t *testing.T) {
 
 func TestADeletedTopicTakesItsOffsetsAlong(t *testing.T) {
 	for name, finish := range map[string]func(*harness){
-		"at once":           func(h *harness) { h.DeleteStaleOffsets(h.now) },
+		"at once": func(h *harness) { h.DeleteStaleOffsets(h.now) },
+		"when it is named": func(h *harness) {
+			h.TopicsDeleted(h.now, []string{"unused"})
+			h.wantEqual(len(h.groups[testGroup].offsets), 2)
+			h.TopicsDeleted(h.now, []string{"unused", "orders"})
+		},
 		"after a crash":     (*harness).restart,
 		"created once more": func(h *harness) { h.createTopic("orders", 3); h.restart() },
 		"after a refusal": func(h *harness) {

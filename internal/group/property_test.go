@@ -96,7 +96,7 @@ func (w *walk) actions() map[string]func(*rapid.T) {
 		},
 		"delete offset": func(t *rapid.T) { _ = w.DeleteOffsets(w.now, testGroup, []PartitionOffset{w.somePartition(t)}) },
 		"delete group":  func(*rapid.T) { _ = w.Delete(w.now, testGroup) },
-		"replace topic": func(*rapid.T) { w.createTopic("orders", 3); w.DeleteStaleOffsets(w.now) },
+		"replace topic": func(*rapid.T) { w.createTopic("orders", 3); w.TopicsDeleted(w.now, []string{"orders"}) },
 		"wait": func(t *rapid.T) {
 			w.pass(rapid.SampledFrom([]time.Duration{1, time.Second, 6 * time.Second}).Draw(t, "pause"))
 		},

@@ -56,8 +56,9 @@ func TestDeletionsDropStagedOffsets(t *testing.T) {
 			h.wantError(h.DeleteOffsets(h.now, testGroup, []PartitionOffset{offsetAt("orders", 0, 0)}), nil)
 		},
 		"of the topic": func(h *harness) {
+			h.DeleteStaleOffsets(h.now) // finds nothing, and must remember what is staged
 			h.createTopic("orders", 3)
-			h.DeleteStaleOffsets(h.now)
+			h.TopicsDeleted(h.now, []string{"orders"})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

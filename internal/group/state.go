@@ -126,6 +126,8 @@ type State struct {
 	expired    func(Expiry)
 
 	groups map[string]*group
+	// offsetTopics names every topic that has an offset, committed or staged, and some that had.
+	offsetTopics map[string]bool
 	// transactions holds the open ones, by producer id.
 	transactions map[int64]transaction
 	alarms       alarms
@@ -157,6 +159,7 @@ func NewState(options Options) *State {
 		expired:    options.Expired,
 		groups:     map[string]*group{},
 
+		offsetTopics: map[string]bool{},
 		transactions: map[int64]transaction{},
 	}
 }
