@@ -1,9 +1,23 @@
 package node
 
 import (
+	"time"
+
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
+
+// Each kind of refusal is logged this many times in each period, at most.
+const (
+	refusalsPerPeriod = 5
+	refusalPeriod     = 10 * time.Second
+)
+
+func rateLimited(log *zap.Logger) *zap.Logger {
+	return log.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return zapcore.NewSamplerWithOptions(core, refusalPeriod, refusalsPerPeriod, 0)
+	}))
+}
 
 // withMovableLevel returns a logger that starts at the level of log, and the
 // handle that moves it either way.
