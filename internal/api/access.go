@@ -34,11 +34,11 @@ func (a *API) accessFor(caller acl.Caller, c call) access {
 }
 
 // TrustACLs says that the broker's metadata has caught up.
-func (a *API) TrustACLs() { a.loaded.Store(true) }
+func (a *API) TrustACLs() { a.aclsLoaded.Store(true) }
 
 // knowsACLs is false while only super users may be served. A voter can lead,
 // and judge for other brokers, long before its own broker has opened its logs.
-func (a *API) knowsACLs() bool { return a.loaded.Load() || a.Voter != nil && a.Voter.IsVoter() }
+func (a *API) knowsACLs() bool { return a.aclsLoaded.Load() || a.Voter != nil && a.Voter.IsVoter() }
 
 // require gives the error for a denied operation.
 func (x access) require(operation acl.Operation, resource acl.Resource) error {
@@ -100,10 +100,4 @@ func (x access) fields() []zap.Field {
 		zap.String("principal", clipped(x.caller.Principal)), zap.String("host", x.caller.Host),
 		zap.String("client", clipped(x.clientID)), zap.String("api", nameOf(x.route.key)),
 	}
-}
-
-// clipped keeps a client's text from making a line of any length.
-func clipped(text string) string {
-	const maxLoggedBytes = 255
-	return text[:min(len(text), maxLoggedBytes)]
 }

@@ -19,17 +19,15 @@ import (
 
 func (a *API) forwardAlterConfigs(c call, request kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	var renewals map[string]auth.Renewal
-	var refused []kmsg.AlterConfigsResponseResource
-	request.Resources = slices.DeleteFunc(slices.Clone(request.Resources), func(r kmsg.AlterConfigsRequestResource) bool {
-		err := a.loadStores(&renewals, r.ResourceType, r.ResourceName, true, each(r.Configs, func(s kmsg.AlterConfigsRequestResourceConfig) config.Change {
+	request.Resources = slices.Clone(request.Resources) // the audit log reads the whole list
+	refused := sift(&request.Resources, func(r kmsg.AlterConfigsRequestResource) error {
+		return a.loadStores(&renewals, r.ResourceType, r.ResourceName, true, each(r.Configs, func(s kmsg.AlterConfigsRequestResourceConfig) config.Change {
 			return config.Change{Key: s.Name, Value: s.Value}
 		}))
-		if err != nil {
-			refused = append(refused, kmsg.AlterConfigsResponseResource{
-				ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
-			})
+	}, func(r kmsg.AlterConfigsRequestResource, err error) kmsg.AlterConfigsResponseResource {
+		return kmsg.AlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
 		}
-		return err != nil
 	})
 	response := forwardUntimed(a, c, &request, controller.RefuseAlterConfigs)
 	for _, r := range response.Resources {
@@ -43,17 +41,15 @@ func (a *API) forwardAlterConfigs(c call, request kmsg.AlterConfigsRequest) *kms
 
 func (a *API) forwardIncrementalAlterConfigs(c call, request kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	var renewals map[string]auth.Renewal
-	var refused []kmsg.IncrementalAlterConfigsResponseResource
-	request.Resources = slices.DeleteFunc(slices.Clone(request.Resources), func(r kmsg.IncrementalAlterConfigsRequestResource) bool {
-		err := a.loadStores(&renewals, r.ResourceType, r.ResourceName, false, each(r.Configs, func(s kmsg.IncrementalAlterConfigsRequestResourceConfig) config.Change {
+	request.Resources = slices.Clone(request.Resources)
+	refused := sift(&request.Resources, func(r kmsg.IncrementalAlterConfigsRequestResource) error {
+		return a.loadStores(&renewals, r.ResourceType, r.ResourceName, false, each(r.Configs, func(s kmsg.IncrementalAlterConfigsRequestResourceConfig) config.Change {
 			return config.Change{Key: s.Name, Operation: config.Operation(s.Op), Value: s.Value}
 		}))
-		if err != nil {
-			refused = append(refused, kmsg.IncrementalAlterConfigsResponseResource{
-				ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
-			})
+	}, func(r kmsg.IncrementalAlterConfigsRequestResource, err error) kmsg.IncrementalAlterConfigsResponseResource {
+		return kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
 		}
-		return err != nil
 	})
 	response := forwardUntimed(a, c, &request, controller.RefuseIncrementalAlterConfigs)
 	for _, r := range response.Resources {

@@ -1,6 +1,7 @@
 // Package api answers Kafka's requests. routes.go is the one table of what is
 // served, and each request has a file that turns it into calls on the packages
-// below and their results into a response.
+// below and their results into a response. The guard files say who may send
+// which request, and the audit files record what it changed.
 //
 // It promises that whatever ApiVersions lists works, and that nothing else is let in.
 package api
@@ -70,9 +71,9 @@ type API struct {
 	// private has the keys beyond Kafka's.
 	private    map[int16]*endpoint
 	throttling *throttling
-	// loaded is set once the ACLs in the image can be trusted.
-	loaded  atomic.Bool
-	denials prometheus.Counter
+	// aclsLoaded is set once the ACLs in the image can be trusted.
+	aclsLoaded atomic.Bool
+	denials    prometheus.Counter
 }
 
 // endpoint is a route at work in one node.

@@ -41,14 +41,6 @@ func (x access) recordChange(code int16, event string, details ...zap.Field) {
 	x.api.Audit.Change(event, append(x.fields(), details...)...)
 }
 
-func indexBy[Item any, Key comparable](items []Item, keyOf func(Item) Key) map[Key]Item {
-	index := make(map[Key]Item, len(items))
-	for _, item := range items {
-		index[keyOf(item)] = item
-	}
-	return index
-}
-
 func partitionField(topic string, index int32) zap.Field {
 	return zap.Stringer("partition", kafka.TopicPartition{Topic: clipped(topic), Partition: index})
 }

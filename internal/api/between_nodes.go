@@ -3,36 +3,10 @@ package api
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tidemark-broker/tidemark/internal/insight"
 	"github.com/tidemark-broker/tidemark/internal/quorum"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
-
-// nameOf is kmsg's name for a key, or ours for a private one.
-func nameOf(key kmsg.Key) string {
-	switch key {
-	case insight.DescribeReplicasKey:
-		return "DescribeReplicas"
-	case insight.DescribeActivityKey:
-		return "DescribeActivity"
-	case insight.CompactTopicKey:
-		return "CompactTopic"
-	case insight.MeasureLagKey:
-		return "MeasureLag"
-	case quorum.HelloKey:
-		return "QuorumHello"
-	case quorum.RaftKey:
-		return "QuorumRaft"
-	case quorum.FollowKey:
-		return "QuorumFollow"
-	case quorum.DecideKey:
-		return "QuorumDecide"
-	}
-	return key.Name()
-}
 
 // callerOf returns the quorum's end of a connection, which is told when that closes.
 func (a *API) callerOf(c call) *quorum.Caller {

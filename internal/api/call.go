@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -83,12 +82,4 @@ func (a *API) reply(c call, out *wire.Response, version int16, response kmsg.Res
 	a.errorsOf(c).addAll(response)
 	response.SetVersion(version)
 	out.Encode(response)
-}
-
-// logRefusal records why a client was refused. The message must be a constant,
-// since the rate limit goes by it.
-func (a *API) logRefusal(c call, message string, cause error, fields ...zap.Field) {
-	if entry := a.Refusals.Check(zap.WarnLevel, message); entry != nil {
-		entry.Write(append(fields, zap.Error(cause), zap.String("client", c.clientID), zap.Stringer("address", c.client.Remote))...)
-	}
 }

@@ -7,10 +7,6 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// groupOperations is everything that applies to a group.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-
 func (a *API) describeGroups(c call, request *kmsg.DescribeGroupsRequest) kmsg.Response {
 	request.Groups = withFewRepeats(request.Groups)
 	descriptions, outcomes := a.Groups.Describe(c.ctx, request.Groups)

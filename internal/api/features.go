@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/controller"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
@@ -29,4 +30,23 @@ func listFeatures(response *kmsg.ApiVersionsResponse, version int16, image *meta
 				kmsg.ApiVersionsResponseFinalizedFeature{Name: feature.Name, MinVersionLevel: level, MaxVersionLevel: level})
 		}
 	}
+}
+
+// checkBrokersKnowTransactions refuses during an upgrade from a release that
+// would take no markers, and would copy transactional batches as plain ones.
+func checkBrokersKnowTransactions(image *metadata.Image) error {
+	return checkBrokersSupport(image, "transactions")
+}
+
+// checkBrokersSupport refuses a feature that came with format level 2, for as long
+// as a broker of an earlier release is registered.
+func checkBrokersSupport(image *metadata.Image, feature string) error {
+	const firstLevel = 2
+	for _, broker := range image.Brokers() {
+		if broker.MaxLevel < firstLevel {
+			return kafka.UnsupportedVersion.Errorf(
+				"Broker %d does not support %s. Upgrade it, or unregister it if it is gone for good.", broker.ID, feature)
+		}
+	}
+	return nil
 }

@@ -32,7 +32,8 @@ type gate struct {
 	overridesText string
 }
 
-// NewGate returns the limits on a node's client listeners. Unless it is 0, room binds whatever the settings say.
+// NewGate returns the limits on a node's client listeners. room is how many
+// connections the process has descriptors for, whatever the settings allow; 0 is any number.
 func (a *API) NewGate(room int) server.Gate {
 	return &gate{API: a, connections: quota.Connections{Room: room}}
 }

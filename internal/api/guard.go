@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -142,27 +141,6 @@ func refuseWhole[Request kmsg.Request](request Request, err error) kmsg.Response
 	response := request.ResponseKind()
 	reflect.ValueOf(response).Elem().FieldByName("ErrorCode").SetInt(int64(kafka.CodeOf(err)))
 	return response
-}
-
-// sift takes the items that check refuses out of a list, and gives a result for each.
-func sift[Item, Result any](items *[]Item, check func(Item) error, refuse func(Item, error) Result) (refused []Result) {
-	*items = slices.DeleteFunc(*items, func(item Item) bool {
-		err := check(item)
-		if err != nil {
-			refused = append(refused, refuse(item, err))
-		}
-		return err != nil
-	})
-	return refused
-}
-
-// each gives a result for every item.
-func each[Item, Result any](items []Item, result func(Item) Result) []Result {
-	results := make([]Result, len(items))
-	for i, item := range items {
-		results[i] = result(item)
-	}
-	return results
 }
 
 // narrow leaves in an authorized-operations field, if it was asked for, what the caller may do.

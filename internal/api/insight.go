@@ -68,3 +68,7 @@ func (a *API) compactTopic(c call, question insight.CompactTopic) (answer insigh
 	x.recordChange(answer.ErrorCode, "topic compacted", zap.String("topic", clipped(question.Topic)))
 	return answer
 }
+
+func (a *API) measureLag(_ call, question insight.MeasureLag) insight.Backlogs {
+	return a.Partitions.MeasureLag(question)
+}

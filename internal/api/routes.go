@@ -128,3 +128,26 @@ func produceDecodingBytes(version int16, body []byte) int {
 	const bytesPerPartition = 600 // its entry, its result and a refusal's text
 	return bytesPerPartition * wire.CountProducePartitions(version, body)
 }
+
+// nameOf is kmsg's name for a key, or ours for a private one.
+func nameOf(key kmsg.Key) string {
+	switch key {
+	case insight.DescribeReplicasKey:
+		return "DescribeReplicas"
+	case insight.DescribeActivityKey:
+		return "DescribeActivity"
+	case insight.CompactTopicKey:
+		return "CompactTopic"
+	case insight.MeasureLagKey:
+		return "MeasureLag"
+	case quorum.HelloKey:
+		return "QuorumHello"
+	case quorum.RaftKey:
+		return "QuorumRaft"
+	case quorum.FollowKey:
+		return "QuorumFollow"
+	case quorum.DecideKey:
+		return "QuorumDecide"
+	}
+	return key.Name()
+}
