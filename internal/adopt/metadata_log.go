@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
@@ -47,8 +48,8 @@ func readMetadata(source Source) (*cluster, error) {
 	var snapshot string
 	var segments []segmentFile
 	for _, entry := range entries {
-		switch offset, suffix, ok := splitName(entry.Name()); {
-		case ok && suffix == ".log":
+		switch offset, suffix, ok := commitlog.ParseName(entry.Name()); {
+		case ok && suffix == commitlog.LogSuffix:
 			segments = append(segments, segmentFile{offset, filepath.Join(dir, entry.Name())})
 		case ok && strings.HasSuffix(suffix, ".checkpoint"):
 			snapshot, r.next = filepath.Join(dir, entry.Name()), offset
@@ -170,19 +171,19 @@ func (r *replay) applyBatch(path string, batch record.Batch, from int64) error {
 }
 
 func (r *replay) applyControl(stored record.Record) error {
-	kind, err := controlType(stored.Key)
-	if err != nil {
-		return err
+	kind, ok := record.ControlTypeOf(stored.Key)
+	if !ok {
+		return errMalformed
 	}
-	r.sealed = kind == snapshotFooter
+	r.sealed = kind == record.SnapshotFooter
 	d := &decoder{rest: stored.Value}
 	switch kind {
-	case snapshotHeader, snapshotFooter, quorumVersion:
-	case leaderChange:
+	case record.SnapshotHeader, record.SnapshotFooter, record.QuorumVersion:
+	case record.LeaderChange:
 		d.int16() // the version
 		r.cluster.leader = d.int32()
 		r.cluster.voters, _ = d.length()
-	case quorumVoters:
+	case record.QuorumVoters:
 		d.int16()
 		if r.cluster.voters, _ = d.length(); r.cluster.voters == 1 {
 			r.cluster.leader = d.int32()

@@ -2,37 +2,24 @@ package adopt
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 const (
-	offsetDigits = 20
-	windowBytes  = 32 << 10
+	windowBytes = 32 << 10
 	// maxBatchBytes is twice the largest batch of a metadata log. No other is read whole, but for markers.
 	maxBatchBytes = 16 << 20
 )
 
 // errUnsound means that no whole batch starts at a position.
 var errUnsound = errors.New("no sound batch starts there")
-
-// splitName parses the name of a file that is named after an offset.
-func splitName(name string) (offset int64, suffix string, ok bool) {
-	if len(name) <= offsetDigits {
-		return 0, "", false
-	}
-	number, err := strconv.ParseUint(name[:offsetDigits], 10, 63)
-	return int64(number), name[offsetDigits:], err == nil
-}
 
 // batchFile is a segment or a snapshot, open for reading.
 type batchFile struct {
@@ -125,17 +112,16 @@ func (f *batchFile) isZeroFrom(at int64) (bool, error) {
 
 // hasOldFormatAt tells a message of format v0 or v1 from damage, by its checksum.
 func (f *batchFile) hasOldFormatAt(at int64) (bool, error) {
-	const lengthAt, crcAt, magicAt, leastLength = 8, 12, 16, 14
-	data, err := f.bytesAt(at, crcAt+leastLength)
+	data, err := f.bytesAt(at, record.OldHeaderSize)
 	if err != nil {
 		return false, ignoreUnsound(err)
 	}
-	length, stated := int64(binary.BigEndian.Uint32(data[lengthAt:])), binary.BigEndian.Uint32(data[crcAt:])
-	if data[magicAt] > 1 || length < leastLength || length > f.size-at-crcAt {
+	size, stated, ok := record.OldHeader(data)
+	if !ok || size > f.size-at {
 		return false, nil
 	}
 	sum := crc32.NewIEEE()
-	_, err = io.Copy(sum, io.NewSectionReader(f, at+magicAt, length-crc32.Size))
+	_, err = io.Copy(sum, io.NewSectionReader(f, at+record.OldCRCFrom, size-record.OldCRCFrom))
 	return sum.Sum32() == stated, err
 }
 
@@ -144,29 +130,4 @@ func ignoreUnsound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// The types of control records, which follow a version in their keys.
-const (
-	leaderChange   = 2
-	snapshotHeader = 3
-	snapshotFooter = 4
-	quorumVersion  = 5
-	quorumVoters   = 6
-)
-
-func controlType(key []byte) (int16, error) {
-	d := decoder{rest: key}
-	d.int16()
-	kind := d.int16()
-	return kind, d.err
-}
-
-func hasAnySuffix(name string, suffixes ...string) bool {
-	for _, suffix := range suffixes {
-		if strings.HasSuffix(name, suffix) {
-			return true
-		}
-	}
-	return false
 }

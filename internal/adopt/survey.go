@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
@@ -45,13 +47,13 @@ func (s *survey) list() (segments []segmentFile, err error) {
 	entries, err := s.Disk.ReadDir(s.Path)
 	for _, entry := range entries {
 		path := filepath.Join(s.Path, entry.Name())
-		switch base, suffix, ok := splitName(entry.Name()); {
+		switch base, suffix, ok := commitlog.ParseName(entry.Name()); {
 		case !ok:
-		case suffix == ".log":
+		case suffix == commitlog.LogSuffix:
 			segments = append(segments, segmentFile{base, path})
-		case hasAnySuffix(suffix, ".swap"):
+		case strings.HasSuffix(suffix, ".swap"):
 			return nil, fmt.Errorf("it stopped while compaction was swapping in %q; start Kafka once more, and stop it cleanly", path)
-		case hasAnySuffix(suffix, ".deleted", ".cleaned"):
+		case strings.HasSuffix(suffix, ".deleted"), strings.HasSuffix(suffix, ".cleaned"):
 			s.plan.litter = append(s.plan.litter, path)
 		}
 	}

@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -17,9 +16,6 @@ const (
 	// One read covers the default distance between index entries.
 	lookupBufferBytes = 4096 + 2*record.HeaderSize
 	scanBufferBytes   = 256 << 10
-
-	// A batch's CRC lies at crcAt, and covers all that follows it.
-	crcAt = 17
 )
 
 var errTornBatch = errors.New("the file ends inside a batch")
@@ -131,8 +127,8 @@ func (c *cursor) batch(header record.Batch, large *[]byte) (record.Batch, error)
 }
 
 func (c *cursor) checkCRC(header record.Batch) error {
-	stated, actual := binary.BigEndian.Uint32(header[crcAt:]), uint32(0)
-	for at, end := c.at+crcAt+crc32.Size, c.at+int64(header.Size()); at < end; {
+	stated, actual := header.CRC(), uint32(0)
+	for at, end := c.at+record.CRCFrom, c.at+int64(header.Size()); at < end; {
 		data, err := c.bytesAt(at, 1)
 		if err != nil {
 			return err

@@ -345,7 +345,7 @@ const errFull = syscall.ENOSPC
 // thinned is what cleaning makes of b: its offsets, epoch and sequences, with a
 // record for each timestamp. One without records keeps its greatest time.
 func thinned(b record.Batch, valueBytes int, timestamps ...int64) record.Batch {
-	const attributesAt, lastOffsetDeltaAt, maxTimestampAt = 21, 23, 35
+	const crcAt, attributesAt, lastOffsetDeltaAt, maxTimestampAt = 17, 21, 23, 35
 	thin := producerBatch(b.ProducerID(), b.BaseSequence(), valueBytes, timestamps...)
 	thin.SetBaseOffset(b.BaseOffset())
 	thin.SetLeaderEpoch(b.LeaderEpoch())

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"encoding/binary"
 	"fmt"
 	"path/filepath"
 
@@ -241,7 +240,7 @@ func (d *dump) records(b batch, decode bool) {
 		}
 		fields, raw := Fields{{"offset", r.Offset}, {"timestamp", Millis(r.Timestamp)}}, true
 		if b.header.IsControl() {
-			fields = fields.with("control", controlType(r.Key))
+			fields = fields.with("control", ControlType(r.Key))
 			if isMarker {
 				fields, raw = fields.with("coordinatorEpoch", marker.CoordinatorEpoch), false
 			}
@@ -275,15 +274,19 @@ func listHeaders(headers record.Headers) List {
 	}
 }
 
-// controlType names a control record, whose key is a version and a type of two bytes each.
-func controlType(key []byte) Word {
-	names := []Word{"abort", "commit", "leader-change", "snapshot-header", "snapshot-footer", "kraft-version", "kraft-voters"}
-	if len(key) < 4 {
+// ControlType names the kind of control record that has this key.
+func ControlType(key []byte) Word {
+	kind, ok := record.ControlTypeOf(key)
+	if !ok {
 		return "unknown"
 	}
-	number := int(binary.BigEndian.Uint16(key[2:]))
-	if number >= len(names) {
-		return Word(fmt.Sprintf("unknown-%d", number))
+	name, known := map[record.ControlType]Word{
+		record.AbortMarker: "abort", record.CommitMarker: "commit", record.LeaderChange: "leader-change",
+		record.SnapshotHeader: "snapshot-header", record.SnapshotFooter: "snapshot-footer",
+		record.QuorumVersion: "kraft-version", record.QuorumVoters: "kraft-voters",
+	}[kind]
+	if !known {
+		return Word(fmt.Sprintf("unknown-%d", uint16(kind)))
 	}
-	return names[number]
+	return name
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
-// ControlType names the kind of control record that has this key.
-func ControlType(key []byte) Word { return controlType(key) }
-
 // DecodeInternal gives what a record of one of the internal topics means, if all of it is understood.
 func DecodeInternal(topic string, r record.Record) (_ Fields, understood bool) {
 	switch topic {

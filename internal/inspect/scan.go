@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -229,23 +228,21 @@ func (s segment) spans(b record.Batch) bool {
 	return first >= max(s.base, 0) && last >= first && last < math.MaxInt64 && (s.base < 0 || last-s.base <= math.MaxInt32)
 }
 
-// isOldFormat recognises a sound message of magic 0 or 1: an offset (8), a
-// length (4), and a CRC-32 (4) of the rest, which starts with the magic.
+// isOldFormat recognises a sound message of magic 0 or 1.
 func (sc *scanner) isOldFormat(at int64) bool {
-	const lengthAt, crcAt, magicAt, leastLength = 8, 12, 16, 14
-	if sc.size-at < crcAt+leastLength {
+	if sc.size-at < record.OldHeaderSize {
 		return false
 	}
-	data := sc.bytesAt(at, crcAt+leastLength)
-	if data == nil || data[magicAt] > 1 {
+	data := sc.bytesAt(at, record.OldHeaderSize)
+	if data == nil {
 		return false
 	}
-	length, stated := int64(binary.BigEndian.Uint32(data[lengthAt:])), binary.BigEndian.Uint32(data[crcAt:])
-	if length < leastLength || length > min(sc.size-at-crcAt, sc.effort) {
+	size, stated, ok := record.OldHeader(data)
+	if !ok || size > min(sc.size-at, sc.effort) {
 		return false
 	}
-	sc.effort -= length
-	return sc.checksum(at+magicAt, at+crcAt+length, crc32.IEEETable) == stated
+	sc.effort -= size
+	return sc.checksum(at+record.OldCRCFrom, at+size, crc32.IEEETable) == stated
 }
 
 // records visits the batch's records until visit returns false. It reports

@@ -6,11 +6,9 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// A marker's key is a version and a type, and its value a version and the
-// coordinator's epoch.
 const (
-	markerKeyBytes, markerValueBytes = 4, 6
-	abortType, commitType            = 0, 1
+	// A marker's value is a version and the coordinator's epoch.
+	markerValueBytes = 6
 
 	// MaxMarkerBytes bounds a batch that holds a marker.
 	MaxMarkerBytes = 256
@@ -34,10 +32,10 @@ func (b *Builder) SetTransactional(id int64, epoch int16) {
 
 // Batch returns the marker as it is stored.
 func (m Marker) Batch(nowMs int64) Batch {
-	var key [markerKeyBytes]byte
+	var key [controlKeyBytes]byte
 	var value [markerValueBytes]byte
 	if m.Commit {
-		binary.BigEndian.PutUint16(key[2:], commitType)
+		binary.BigEndian.PutUint16(key[2:], uint16(CommitMarker))
 	}
 	binary.BigEndian.PutUint32(value[2:], uint32(m.CoordinatorEpoch))
 
@@ -60,12 +58,12 @@ func (b Batch) Marker() (Marker, bool) {
 		return Marker{}, false
 	}
 	key, value := records.bytes(f.key), records.bytes(f.value)
-	if len(key) < markerKeyBytes || len(value) < markerValueBytes {
+	kind, ok := ControlTypeOf(key)
+	if !ok || len(value) < markerValueBytes {
 		return Marker{}, false
 	}
-	kind := binary.BigEndian.Uint16(key[2:])
 	return Marker{
 		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(),
-		Commit: kind == commitType, CoordinatorEpoch: int32(binary.BigEndian.Uint32(value[2:])),
-	}, kind == abortType || kind == commitType
+		Commit: kind == CommitMarker, CoordinatorEpoch: int32(binary.BigEndian.Uint32(value[2:])),
+	}, kind == AbortMarker || kind == CommitMarker
 }
