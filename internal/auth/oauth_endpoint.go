@@ -212,12 +212,20 @@ func (s *tokenSource) request(ctx context.Context) (string, error) {
 	return granted.Token, nil
 }
 
-// expiryOf reads a token's own word on its expiry. One that has none counts as expired, and is used once.
-func expiryOf(token string) time.Time {
-	var claims struct{ Exp float64 }
+// Claims are what a token says of itself.
+type Claims struct {
+	Subject string  `json:"sub"`
+	Expiry  float64 `json:"exp"`
+}
+
+// UnverifiedClaims is for a token's holder, as no right may rest on them. What can't be read is left at zero.
+func UnverifiedClaims(token string) (claims Claims) {
 	if parts := strings.Split(token, "."); len(parts) > 1 {
 		payload, _ := base64.RawURLEncoding.DecodeString(parts[1])
 		_ = json.Unmarshal(payload, &claims)
 	}
-	return time.Unix(int64(claims.Exp), 0)
+	return claims
 }
+
+// expiryOf counts a token that states no expiry as expired, so it is used once.
+func expiryOf(token string) time.Time { return time.Unix(int64(UnverifiedClaims(token).Expiry), 0) }

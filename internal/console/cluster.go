@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
 // clusterView counts only the topics that the visitor may see.
@@ -119,7 +120,7 @@ func (v visit) quorum(ctx context.Context) (*quorumView, error) {
 	ctx, cancel := context.WithTimeout(ctx, extrasWithin)
 	defer cancel()
 	request := kmsg.NewPtrDescribeQuorumRequest()
-	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}
+	request.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: kafka.MetadataTopic, Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}
 	response, err := request.RequestWith(ctx, v.client.Kafka())
 	if err != nil {
 		return nil, err

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
@@ -156,18 +154,6 @@ func (given credentials) login(enabled []string) (sasl.Mechanism, error) {
 	return scram.Auth{User: given.User, Pass: given.Password}.AsSha512Mechanism(), nil
 }
 
-// subjectOf names a token's holder for the page and the log. No right rests on it.
-func subjectOf(token string) string {
-	var claims struct {
-		Subject string `json:"sub"`
-	}
-	if parts := strings.Split(token, "."); len(parts) > 1 {
-		payload, _ := base64.RawURLEncoding.DecodeString(parts[1])
-		_ = json.Unmarshal(payload, &claims) // the brokers judge the token
-	}
-	return cmp.Or(claims.Subject, "token")
-}
-
 func (c *Console) logIn(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), answerWithin)
 	defer cancel()
@@ -189,7 +175,7 @@ func (c *Console) openSession(ctx context.Context, r *http.Request) (*session, e
 	}
 	s := &session{id: rand.Text(), user: given.User, principal: "User:" + given.User}
 	if given.Mechanism == auth.OAuthBearer {
-		s.user, s.principal = subjectOf(given.Token), ""
+		s.user, s.principal = cmp.Or(auth.UnverifiedClaims(given.Token).Subject, "token"), ""
 	}
 	if err := c.checkReach(r); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
 
@@ -29,11 +30,6 @@ const (
 const (
 	latest   = -1
 	earliest = -2
-)
-
-const (
-	readUncommitted int8 = iota
-	readCommitted
 )
 
 var errOddAnswer = errors.New("the broker's answer does not fit the question")
@@ -126,11 +122,11 @@ func (r *reading) offsetAt(ctx context.Context, time int64) (int64, error) {
 	return answer.Offset, refusalOf(answer.ErrorCode)
 }
 
-func (r *reading) fetch(ctx context.Context, isolation int8) (*kmsg.FetchResponseTopicPartition, error) {
+func (r *reading) fetch(ctx context.Context, isolation kafka.Isolation) (*kmsg.FetchResponseTopicPartition, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = r.partition.Index, r.Next, maxFetchBytes
 	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.MaxBytes, request.IsolationLevel = -1, maxFetchBytes, isolation
+	request.ReplicaID, request.MaxBytes, request.IsolationLevel = -1, maxFetchBytes, int8(isolation)
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: r.topic.Name, TopicID: r.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 	response, err := request.RequestWith(ctx, r.client.Kafka().Broker(int(r.partition.Leader)))
 	switch {
@@ -147,10 +143,10 @@ func (r *reading) fetch(ctx context.Context, isolation int8) (*kmsg.FetchRespons
 
 // readMore asks for committed records where it can, as only that tells which were aborted.
 func (r *reading) readMore(ctx context.Context) error {
-	answer, err := r.fetch(ctx, readCommitted)
+	answer, err := r.fetch(ctx, kafka.ReadCommitted)
 	outcome := "committed"
 	if err == nil && r.Next >= answer.LastStableOffset && r.Next < answer.HighWatermark {
-		answer, err = r.fetch(ctx, readUncommitted)
+		answer, err = r.fetch(ctx, kafka.ReadUncommitted)
 		outcome = "undecided"
 	}
 	if err != nil {

@@ -7,10 +7,8 @@ import (
 	"slices"
 
 	"github.com/tidemark-broker/tidemark/internal/admin"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
-
-// maxTopicNameBytes is Kafka's limit.
-const maxTopicNameBytes = 249
 
 // topicRow sums up a topic. The page gets a rate from how Written grows.
 type topicRow struct {
@@ -118,8 +116,8 @@ func (v visit) topics(ctx context.Context) (any, error) {
 }
 
 func (v visit) topicNamed(ctx context.Context, name string) (admin.Topic, error) {
-	if name == "" || len(name) > maxTopicNameBytes {
-		return admin.Topic{}, failf(http.StatusBadRequest, "a topic's name has 1 to %d characters", maxTopicNameBytes)
+	if name == "" || len(name) > kafka.MaxTopicNameLength {
+		return admin.Topic{}, failf(http.StatusBadRequest, "a topic's name has 1 to %d characters", kafka.MaxTopicNameLength)
 	}
 	return v.client.Topic(ctx, name)
 }
