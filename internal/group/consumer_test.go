@@ -158,8 +158,8 @@ func TestConversionDropsAClaimOnWhatAnotherMemberWasAssigned(t *testing.T) {
 
 	h.newReader("b", "orders").beat().wantOwned()
 	h.restart()
-	h.wantEqual(len(h.State.groups), 1)
-	for _, g := range h.State.groups {
+	h.wantEqual(len(h.groups), 1)
+	for _, g := range h.groups {
 		h.wantEqual(partitionsOf(g.consumer.members[old].held()), h.orders(0, 1))
 		h.wantEqual(partitionsOf(g.consumer.members[other].held()), h.orders(2))
 	}
