@@ -47,6 +47,6 @@ func (a *API) incrementalAlterConfigs(c call, request *kmsg.IncrementalAlterConf
 
 func (a *API) logRefusedSettings(c call, resource string, err error) {
 	if code := kafka.CodeOf(err); code != kafka.None && code != kafka.RequestTimedOut {
-		a.logRefusal(c, "refused to change settings", err, zap.String("resource", resource[:min(len(resource), kafka.MaxTopicNameLength)]))
+		a.logRefusal(c, "refused to change settings", err, zap.String("resource", resource))
 	}
 }

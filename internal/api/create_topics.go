@@ -21,8 +21,7 @@ func (a *API) createTopics(c call, request *kmsg.CreateTopicsRequest) kmsg.Respo
 			topic.Configs = []kmsg.CreateTopicsResponseTopicConfig{} // empty, not null
 			// Many programs create their topics at every start, and expect them to exist.
 			if code != kafka.TopicAlreadyExists && code != kafka.RequestTimedOut && !request.ValidateOnly {
-				a.logRefusal(c, "refused to create a topic", kafka.ErrorFromWire(topic.ErrorCode, topic.ErrorMessage),
-					zap.String("topic", topic.Topic[:min(len(topic.Topic), kafka.MaxTopicNameLength)]))
+				a.logRefusal(c, "refused to create a topic", kafka.ErrorFromWire(topic.ErrorCode, topic.ErrorMessage), zap.String("topic", topic.Topic))
 			}
 		case request.Version < firstWithConfigs:
 		case len(topic.Configs) > 0:

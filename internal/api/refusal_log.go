@@ -7,11 +7,17 @@ import (
 )
 
 // logRefusal records why a client was refused. The message must be a constant,
-// since the rate limit goes by it.
+// since the rate limit goes by it. Text in fields may be a client's, and is clipped.
 func (a *API) logRefusal(c call, message string, cause error, fields ...zap.Field) {
-	if entry := a.Refusals.Check(zap.WarnLevel, message); entry != nil {
-		entry.Write(append(fields, zap.Error(cause), zap.String("client", c.clientID), zap.Stringer("address", c.client.Remote))...)
+	entry := a.Refusals.Check(zap.WarnLevel, message)
+	if entry == nil {
+		return
 	}
+	fields = append(fields, zap.Error(cause), zap.String("client", c.clientID), zap.Stringer("address", c.client.Remote))
+	for i := range fields {
+		fields[i].String = clipped(fields[i].String)
+	}
+	entry.Write(fields...)
 }
 
 // logGroupRefusal is logRefusal for group requests. It passes over success, and
@@ -21,7 +27,7 @@ func (a *API) logGroupRefusal(c call, message, groupID string, cause error) {
 	case kafka.None, kafka.MemberIDRequired, kafka.RebalanceInProgress, kafka.NotCoordinator, kafka.CoordinatorLoadInProgress,
 		kafka.StaleMemberEpoch:
 	default:
-		a.logRefusal(c, message, cause, zap.String("group", clipped(groupID)))
+		a.logRefusal(c, message, cause, zap.String("group", groupID))
 	}
 }
 
@@ -32,7 +38,7 @@ func (a *API) transactionCode(c call, message, id string, cause error, knowsFenc
 	switch code {
 	case kafka.None, kafka.NotCoordinator, kafka.CoordinatorLoadInProgress, kafka.ConcurrentTransactions, kafka.OperationNotAttempted:
 	default:
-		a.logRefusal(c, message, cause, zap.String("transactional_id", clipped(id)))
+		a.logRefusal(c, message, cause, zap.String("transactional_id", id))
 	}
 	if code == kafka.ProducerFenced && !knowsFenced {
 		code = kafka.InvalidProducerEpoch
