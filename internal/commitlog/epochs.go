@@ -84,8 +84,8 @@ func parseEpochs(content []byte) (e epochs, ok bool) {
 }
 
 // BeginEpoch records that a leader epoch starts at the log's end, unless it
-// is the latest already. The file follows in the background, as a failover
-// begins many epochs in a row and must not wait for a busy disk.
+// is the latest already. The file follows with the epoch's first batch, as a
+// failover begins an epoch in every partition, and most of them may be idle.
 func (l *Log) BeginEpoch(epoch int32) error {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
@@ -95,14 +95,13 @@ func (l *Log) BeginEpoch(epoch int32) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if e := l.epochs.with(epoch, l.end.Offset); !slices.Equal(e, l.epochs) {
-		l.epochs, l.epochsDue = e, true
-		l.store.schedule(l)
+		l.epochs, l.epochUnused = e, true
 	}
 	return nil
 }
 
-// saveDueEpochs writes what BeginEpoch has put off. It needs sealMu, so that a
-// close waits for it. A failure is as harmless as in setEpochs.
+// saveDueEpochs writes what setEpochs has put off. It needs sealMu, so that a
+// close waits for it.
 func (l *Log) saveDueEpochs() {
 	l.mu.Lock()
 	due := l.epochsDue
@@ -116,20 +115,18 @@ func (l *Log) saveDueEpochs() {
 	}
 }
 
-// setEpochs does not sync, and does not fail on a full disk, where a leader
-// must still serve reads. Recovery finds the epochs after the recovery point
-// in the batches, and that point moves only with a durable copy of the file.
+// setEpochs leaves the file to a worker, so that no write waits for a busy disk
+// or fails on a full one. Recovery finds the epochs after the recovery point in
+// the batches, and that point moves only with a durable copy of the file.
 func (l *Log) setEpochs(e epochs) {
 	// Epochs change only at their end here, so the last entry tells.
-	if n := len(e); n == len(l.epochs) && (n == 0 || e[n-1] == l.epochs[n-1]) {
+	if n := len(e); !l.epochUnused && n == len(l.epochs) && (n == 0 || e[n-1] == l.epochs[n-1]) {
 		return
 	}
 	l.mu.Lock()
-	l.epochs = e
-	l.mu.Unlock()
-	if err := l.saveEpochs(unsynced); err != nil {
-		_ = l.storageError(err)
-	}
+	defer l.mu.Unlock()
+	l.epochs, l.epochUnused, l.epochsDue = e, false, true
+	l.store.schedule(l)
 }
 
 func (l *Log) saveEpochs(durable durability) error {

@@ -33,13 +33,38 @@ func (l *Log) replaceLocked(path string, content []byte, durable durability) err
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(content, 0); err == nil && durable {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	if err := writeAndClose(file, content, durable); err != nil {
 		return errors.Join(err, disk.Remove(temporary))
 	}
 	return disk.Rename(temporary, path)
+}
+
+// replaceIndex is replace for a file that a summary must vouch for. One that is
+// empty, as an active segment's are, cannot be mapped and is filled where it is:
+// a rename over it would have the file system write to the disk at once.
+func (l *Log) replaceIndex(path string, content []byte, durable durability) error {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	disk := l.store.disk
+	if info, err := disk.Stat(path); err != nil || info.Size() > 0 || l.detached {
+		return l.replaceLocked(path, content, durable)
+	}
+	if len(content) == 0 && !durable {
+		return nil
+	}
+	file, err := disk.OpenFile(path, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	return writeAndClose(file, content, durable)
+}
+
+func writeAndClose(file vfs.File, content []byte, durable durability) error {
+	_, err := file.WriteAt(content, 0)
+	if err == nil && durable {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
 }
 
 // readIfPresent reads a missing file as an empty one.

@@ -189,10 +189,10 @@ func (s *segment) rebuildIndex(file vfs.File) error {
 // writeIndex writes x to the segment's files, and sets its fingerprints.
 func (s *segment) writeIndex(x *index, durable durability) error {
 	x.offsetsFile, x.timesFile = fingerprintOf(x.offsets), fingerprintOf(x.times)
-	if err := s.log.replace(s.path(indexSuffix), x.offsets, durable); err != nil {
+	if err := s.log.replaceIndex(s.path(indexSuffix), x.offsets, durable); err != nil {
 		return err
 	}
-	if err := s.log.replace(s.path(timeIndexSuffix), x.times, durable); err != nil {
+	if err := s.log.replaceIndex(s.path(timeIndexSuffix), x.times, durable); err != nil {
 		return err
 	}
 	if err := s.writeAborted(x, durable); err != nil {

@@ -53,6 +53,8 @@ type Log struct {
 	jitter    uint64          // drawn for each segment; see rollAfterMs
 	dirtyTail bool            // a failed write has left bytes past the end
 	changed   bool            // the files do not yet describe a cleanly closed log
+	// epochUnused says that the latest epoch has no batch yet, and is not in the file.
+	epochUnused bool
 	// activeListed says that the active segment's aborted transactions are known.
 	activeListed bool
 
@@ -85,7 +87,7 @@ type Log struct {
 	rolled        *snapshot   // of the latest roll, until the segments before it are sealed
 	flushTimer    *time.Timer // set while flush.ms is running
 	flushDue      bool
-	epochsDue     bool  // an epoch has begun that the file lacks
+	epochsDue     bool  // the file lacks a change to the epochs
 	refusal       error // why the log takes no more writes
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
 func TestWhenSegmentsRoll(t *testing.T) {
@@ -79,4 +80,56 @@ func TestOpenFilesStayUnderTheCapUnlessHeld(t *testing.T) {
 	equal(t, "the held section", string(data), string(filled(0, 1, 0)))
 	held.Release()
 	equal(t, "the number of open files", r.store.files.queue.Len(), 0)
+}
+
+func TestReadersHoldOnlySomeOfTheFiles(t *testing.T) {
+	r := newRig(t, smallSegments())
+	r.maxOpen = 4
+	r.restart(func() {})
+	r.fill(60)
+	read := func(offset int64, insist bool) vfs.Section {
+		section, _, err := r.Read(r.locate(offset), r.End(), fillBytes, insist)
+		check(t, err)
+		return section
+	}
+	var held []vfs.Section
+	bases := r.SegmentOffsets()
+	for _, base := range bases {
+		if section := read(base, false); section.Length > 0 {
+			held = append(held, section)
+		}
+	}
+	equal(t, "the number of sections", len(held), 3)
+	equal(t, "the number of open files", r.store.files.queue.Len(), r.maxOpen)
+
+	last := bases[len(bases)-1]
+	for what, section := range map[string]vfs.Section{"a file that is held anyway": read(1, false), "an answer's first section": read(last, true)} {
+		equal(t, "the length of "+what, section.Length, fillBytes)
+		section.Release()
+	}
+	held[0].Release()
+	held[0] = read(last, false)
+	equal(t, "the length of a section after a release", held[0].Length, fillBytes)
+	for _, section := range held {
+		section.Release()
+	}
+	equal(t, "the number of lent files", r.store.files.lent.Load(), 0)
+}
+
+func TestAnEpochWithoutBatchesCostsNoIO(t *testing.T) {
+	r := newRig(t, defaultSettings())
+	r.fill(1)
+	r.restart(func() {})
+	seen := watch(r.mem())
+	check(t, r.BeginEpoch(1))
+	r.store.Wait()
+	check(t, r.Close())
+	equal(t, "the number of writes", seen.count(vfs.OpWrite, ""), 0)
+
+	r.restart(func() {})
+	check(t, r.BeginEpoch(2))
+	_, err := r.Append(fillBatch(1), 2)
+	check(t, err)
+	r.store.Wait()
+	equal(t, "the epochs' file", string(r.content(r.dir+"/"+epochsName)), "0\n2\n0 0\n2 1\n")
 }

@@ -73,7 +73,8 @@ func (l *Log) BytesBetween(from, until Position) int64 {
 
 // Read returns whole batches between two positions, from one segment, and the
 // position after them. They take at most maxBytes, except that atLeastOne lets
-// the first batch be of any size. The caller releases the section.
+// the first batch be of any size. The caller releases the section. Without
+// atLeastOne that is also empty while readers hold too many of the node's files.
 //
 // Nothing is read from the file unless maxBytes cuts the range short, or a
 // rewrite has moved a position. One that a truncation has taken away gives
@@ -130,11 +131,11 @@ func (v view) read(from, until Position, maxBytes int, atLeastOne bool) (section
 	if next.at == from.at {
 		return vfs.Section{}, from, nil
 	}
-	file, err := s.acquire()
-	if err != nil {
+	file, err := s.lend(atLeastOne)
+	if file == nil {
 		return vfs.Section{}, from, err
 	}
-	return vfs.Section{File: file, Offset: from.at - s.start, Length: int(next.at - from.at), Holder: s.segment}, next, nil
+	return vfs.Section{File: file, Offset: from.at - s.start, Length: int(next.at - from.at), Holder: (*loan)(s.segment)}, next, nil
 }
 
 // lastBoundary returns the end of the batches that fit in maxBytes after from.

@@ -69,6 +69,12 @@ func (r *recovery) correctEpochs(stored epochs) error {
 	if slices.Equal(stored, r.epochs) {
 		return nil
 	}
+	if len(stored) < len(r.epochs) && slices.Equal(stored, r.epochs[:len(stored)]) && r.epochs[len(stored)].start >= r.recoveryPoint {
+		// The file is only behind, as after a kill. Every recovery finds the rest, so that needs no sync.
+		if r.saveEpochs(unsynced) == nil {
+			return nil
+		}
+	}
 	return r.rewriteEpochs()
 }
 
@@ -78,7 +84,7 @@ func (l *Log) refreshIndexFiles() {
 	s := l.active()
 	for suffix, entries := range map[string][]byte{indexSuffix: s.index.offsets, timeIndexSuffix: s.index.times} {
 		if info, err := l.store.disk.Stat(s.path(suffix)); err != nil || info.Size() > 0 || len(entries) > 0 {
-			_ = l.replace(s.path(suffix), entries, unsynced)
+			_ = l.replaceIndex(s.path(suffix), entries, unsynced)
 		}
 	}
 	s.indexMu.Lock()

@@ -89,11 +89,13 @@ func TestEmptyEpochGivesWayToTheLeadersHistory(t *testing.T) {
 		r := newRig(t, defaultSettings())
 		r.replicate(filled(0, 2, 1))
 		check(t, r.BeginEpoch(3))
+		check(t, r.saveEpochs(unsynced)) // as a roll does
 		r.restart(func() {})
 		equal(t, "the latest epoch", r.LatestEpoch(), 3)
 		equal(t, "the last batch's epoch", r.LastBatchEpoch(), 1)
 
 		r.replicate(filled(3, 4, epoch))
+		r.store.Wait()
 		want := epochs{{1, 0}}.with(epoch, 2)
 		equal(t, "the epochs", string(r.content(r.files(epochsName)[0])), string(want.encode()))
 	}

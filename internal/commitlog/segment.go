@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,6 +23,7 @@ type segment struct {
 	file        vfs.File
 	formerFiles []vfs.File // from before a move, until the references are gone
 	references  int
+	loans       int  // those of the references that are sections on their way to readers
 	used        bool // since openFiles last looked
 	retired     bool
 	place       *list.Element // in openFiles, whose lock guards it
@@ -48,6 +50,10 @@ func (s *segment) path(suffix string) string { return s.log.path(s.base, suffix)
 func (s *segment) acquire() (vfs.File, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.acquireLocked()
+}
+
+func (s *segment) acquireLocked() (vfs.File, error) {
 	if s.retired {
 		return nil, errRetired
 	}
@@ -76,9 +82,47 @@ func (s *segment) adopt(file vfs.File) {
 func (s *segment) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.releaseLocked()
+}
+
+func (s *segment) releaseLocked() {
 	s.references--
 	s.closeFormerFiles()
 	s.closeIfRetired()
+}
+
+// loan is a segment as the holder of a section.
+type loan segment
+
+// lend is acquire for a section, which stays open for as long as its reader
+// likes. One answer may have a section of every partition, so only half of the
+// open files are lent. Beyond that the file is nil, unless the reader insists.
+func (s *segment) lend(insist bool) (vfs.File, error) {
+	files := &s.log.store.files
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !insist && s.loans == 0 && files.lent.Load() > int64(files.limit/2) {
+		return nil, nil
+	}
+	file, err := s.acquireLocked()
+	if err != nil {
+		return nil, err
+	}
+	if s.loans++; s.loans == 1 {
+		files.lent.Add(1)
+	}
+	return file, nil
+}
+
+// Release undoes lend.
+func (l *loan) Release() {
+	s := (*segment)(l)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.loans--; s.loans == 0 {
+		s.log.store.files.lent.Add(-1)
+	}
+	s.releaseLocked()
 }
 
 // retire refuses new references. The file closes with the last of the old ones.
@@ -120,6 +164,8 @@ func (s *segment) closeFiles() {
 type openFiles struct {
 	limit int
 	gauge prometheus.Gauge
+	// lent counts the segments that have loans.
+	lent atomic.Int64
 
 	mu    sync.Mutex
 	queue list.List
