@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -50,6 +51,15 @@ type checkpointFile struct {
 	offsets offsets
 	// sound is false if the file is missing or garbled, or a write has failed.
 	sound bool
+	// stale says that a log's offset has changed since the file was last compared with them all.
+	stale bool
+}
+
+// entry is a partition as the checkpoints last saw it. The log is nil until it is opened.
+type entry struct {
+	name kafka.TopicPartition
+	log  *commitlog.Log
+	seen commitlog.Checkpoint
 }
 
 func (f *checkpointFile) failedToWrite(attempted offsets) {
@@ -66,10 +76,17 @@ func sortedPartitions[V any](m map[kafka.TopicPartition]V) []kafka.TopicPartitio
 }
 
 // encode gives a version, a count and the entries.
-func (o offsets) encode() []byte {
+func (o offsets) encode() []byte { return o.encodeInOrder(slices.Values(sortedPartitions(o))) }
+
+// encodeInOrder is encode for a caller that has the names sorted, perhaps among others.
+func (o offsets) encodeInOrder(names iter.Seq[kafka.TopicPartition]) []byte {
 	content := fmt.Appendf(nil, "0\n%d\n", len(o))
-	for _, tp := range sortedPartitions(o) {
-		content = fmt.Appendf(content, "%s %d %d\n", tp.Topic, tp.Partition, o[tp])
+	for tp := range names {
+		if offset, present := o[tp]; present {
+			content = append(append(content, tp.Topic...), ' ')
+			content = append(strconv.AppendInt(content, int64(tp.Partition), 10), ' ')
+			content = append(strconv.AppendInt(content, offset, 10), '\n')
+		}
 	}
 	return content
 }
@@ -198,32 +215,88 @@ func (d *Dirs) partitionAt(path string) (*directory, kafka.TopicPartition) {
 func (d *Dirs) saveCheckpoints(dir *directory) error {
 	dir.checkpointMu.Lock()
 	defer dir.checkpointMu.Unlock()
-	d.mu.Lock()
-	partitions := maps.Clone(dir.partitions)
-	d.mu.Unlock()
-
+	d.refreshEntries(dir)
 	for kind := range checkpointKinds {
-		file, current := &dir.checkpoints[kind], make(offsets, len(partitions))
-		for tp, log := range partitions {
-			offset, present := file.offsets[tp]
-			if log != nil {
-				offset = max(*kind.field(new(log.Checkpoint())), 0)
-				present = offset > 0 || kind == recoveryPoints || kind == highWatermarks
-			}
-			if present {
-				current[tp] = offset
-			}
-		}
-		if file.sound && maps.Equal(current, file.offsets) {
+		file := &dir.checkpoints[kind]
+		if file.sound && !file.stale {
 			continue
 		}
-		if err := vfs.ReplaceFile(d.options.Disk, dir.join(kind.fileName()), current.encode()); err != nil {
+		current := dir.currentOffsets(kind)
+		if file.sound && maps.Equal(current, file.offsets) {
+			file.stale = false
+			continue
+		}
+		if err := vfs.ReplaceFile(d.options.Disk, dir.join(kind.fileName()), current.encodeInOrder(dir.entryNames)); err != nil {
 			file.failedToWrite(current)
 			return d.checkWrite(fmt.Errorf("write the checkpoints of %q: %w", dir.path, err))
 		}
 		*file = checkpointFile{offsets: current, sound: true}
 	}
 	return nil
+}
+
+// refreshEntries marks the files that may be out of date. It allocates nothing
+// while the partitions stay the same. Like the two below, it needs checkpointMu.
+func (d *Dirs) refreshEntries(dir *directory) {
+	var partitions map[kafka.TopicPartition]*commitlog.Log
+	d.mu.Lock()
+	if dir.entries == nil || len(dir.entries) != len(dir.partitions) || slices.ContainsFunc(dir.entries, func(e entry) bool {
+		log, present := dir.partitions[e.name]
+		return !present || log != e.log
+	}) {
+		partitions = maps.Clone(dir.partitions)
+	}
+	d.mu.Unlock()
+
+	if partitions != nil {
+		dir.entries = make([]entry, 0, len(partitions))
+		for _, name := range sortedPartitions(partitions) {
+			dir.entries = append(dir.entries, entry{name: name, log: partitions[name]})
+		}
+		for kind := range checkpointKinds {
+			dir.checkpoints[kind].stale = true
+		}
+	}
+	for i := range dir.entries {
+		e := &dir.entries[i]
+		if e.log == nil {
+			continue
+		}
+		before := e.seen
+		if e.seen = e.log.Checkpoint(); e.seen == before {
+			continue
+		}
+		for kind := range checkpointKinds {
+			if *kind.field(&before) != *kind.field(&e.seen) {
+				dir.checkpoints[kind].stale = true
+			}
+		}
+	}
+}
+
+func (dir *directory) currentOffsets(kind checkpointKind) offsets {
+	recorded := dir.checkpoints[kind].offsets
+	current := make(offsets, len(recorded))
+	for i := range dir.entries {
+		e := &dir.entries[i]
+		offset := max(*kind.field(&e.seen), 0)
+		present := offset > 0 || kind == recoveryPoints || kind == highWatermarks
+		if e.log == nil {
+			offset, present = recorded[e.name]
+		}
+		if present {
+			current[e.name] = offset
+		}
+	}
+	return current
+}
+
+func (dir *directory) entryNames(yield func(kafka.TopicPartition) bool) {
+	for _, e := range dir.entries {
+		if !yield(e.name) {
+			return
+		}
+	}
 }
 
 func (d *Dirs) checkpointPeriodically() {

@@ -104,6 +104,8 @@ type directory struct {
 
 	checkpointMu sync.Mutex
 	checkpoints  [checkpointKinds]checkpointFile
+	// entries is partitions in the order of the files.
+	entries []entry
 }
 
 func (dir *directory) join(name string) string { return filepath.Join(dir.path, name) }
