@@ -15,6 +15,9 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
+// untilPollsAreLong lets the last change of the metadata grow old.
+const untilPollsAreLong = time.Minute
+
 // trio is the leader of t-0, with the test playing followers 2 and 3.
 type trio struct {
 	*partitiontest.Host
@@ -112,6 +115,7 @@ func TestAFollowerThatDivergedIsNotCounted(t *testing.T) {
 func TestAMovedHighWatermarkReachesAWaitingFollowerSoon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newTrio(t, 3)
+		time.Sleep(untilPollsAreLong)
 		fetch := r.as(2, 3)
 		opened := run(t, r.Service, fetch)
 		time.AfterFunc(100*time.Millisecond, func() { run(t, r.Service, r.as(3, 3)) })
@@ -128,12 +132,28 @@ func TestAMovedHighWatermarkReachesAWaitingFollowerSoon(t *testing.T) {
 func TestAFollowerThatIsAheadOnMetadataWaitsForItsLeaderToCatchUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newTrio(t, 1)
+		time.Sleep(untilPollsAreLong)
 		fetch := r.as(2, 0)
 		fetch.Topics[0].Partitions[0].CurrentLeaderEpoch = 1
 		time.AfterFunc(30*time.Millisecond, func() { r.set(1, 1, 2, 1, 2, 3) })
 		began := time.Now()
 		if got := withData(run(t, r.Service, fetch)); len(got) != 1 || time.Since(began) != 30*time.Millisecond {
 			t.Errorf("got data for %v after %v", got, time.Since(began))
+		}
+	})
+}
+
+func TestAFollowersPollsGrowWithTheAgeOfTheMetadata(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newTrio(t, 0)
+		fetch := r.as(2, 0)
+		opened := run(t, r.Service, fetch)
+		for age, want := range map[time.Duration]time.Duration{0: shortestPoll, 100 * time.Millisecond: 50 * time.Millisecond, time.Hour: time.Second} {
+			r.Interrupt()
+			time.Sleep(age)
+			if _, took := r.next(fetch, opened); took != want {
+				t.Errorf("%v after a change, a poll took %v, want %v", age, took, want)
+			}
 		}
 	})
 }

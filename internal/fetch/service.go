@@ -31,6 +31,8 @@ const (
 	cacheBytes = 64 << 20
 	// evictableAfter is how long a session is safe from newcomers since its last use.
 	evictableAfter = 2 * time.Minute
+	// shortestPoll is how long a follower's poll may wait just after the metadata has changed.
+	shortestPoll = 2 * time.Millisecond
 )
 
 // Partitions finds the partitions that a request names.
@@ -52,8 +54,8 @@ type Service struct {
 	partitions Partitions
 	options    Options
 	throttle   quota.Replication
-	// news is closed and replaced by Interrupt.
-	news atomic.Pointer[chan struct{}]
+	// news is replaced by Interrupt.
+	news atomic.Pointer[news]
 
 	// mu is never held together with a session's lock.
 	mu       sync.Mutex
@@ -61,6 +63,13 @@ type Service struct {
 	// byLastUse holds every *slot, the least recently used first.
 	byLastUse list.List
 	bytes     int
+}
+
+// news is the latest change of the metadata.
+type news struct {
+	at time.Time
+	// outdated is closed by the next.
+	outdated chan struct{}
 }
 
 // slot is the cache's record of one session.
@@ -76,13 +85,17 @@ type slot struct {
 // NewService returns a service with no sessions.
 func NewService(partitions Partitions, options Options) *Service {
 	s := &Service{partitions: partitions, options: options, sessions: map[int32]*slot{}}
-	s.news.Store(new(make(chan struct{})))
+	s.news.Store(&news{outdated: make(chan struct{})})
 	return s
 }
 
 // Interrupt ends the polls of followers, because the metadata has changed. One
 // may have asked for a partition that this broker has only now come to lead.
-func (s *Service) Interrupt() { close(*s.news.Swap(new(make(chan struct{})))) }
+// One that hears of the change later adds its new partitions between two polls,
+// so the next polls are short too, and grow with the age of the change.
+func (s *Service) Interrupt() {
+	close(s.news.Swap(&news{at: time.Now(), outdated: make(chan struct{})}).outdated)
+}
 
 // Start begins a request. The caller must end the poll with Collect. An error
 // is one of the session errors, which fail the request as a whole.
@@ -90,7 +103,11 @@ func (s *Service) Start(request *kmsg.FetchRequest) (*Poll, error) {
 	poll := newPoll(request, s.options)
 	reader := readerOf(request)
 	if reader.isFollower() {
-		poll.interrupted, poll.throttle = *s.news.Load(), &s.throttle
+		latest, now := s.news.Load(), time.Now()
+		poll.interrupted, poll.throttle = latest.outdated, &s.throttle
+		if longest := max(now.Sub(latest.at)/2, shortestPoll); longest < poll.deadline.Sub(now) {
+			poll.deadline = now.Add(longest)
+		}
 	}
 
 	if request.SessionEpoch == openingEpoch || request.SessionEpoch == noSessionEpoch {

@@ -21,7 +21,7 @@ const (
 	quietFailures = 8
 )
 
-// fetcher copies a fixed set of partitions from one leader, on one goroutine.
+// fetcher copies partitions from one leader, on one goroutine.
 type fetcher struct {
 	Options
 	leader int32
@@ -31,6 +31,7 @@ type fetcher struct {
 	session   session
 	deadline  deadline
 	brake     brake
+	mailbox   mailbox
 	// resting holds the replicas that have failed and are left out for a while.
 	resting []*replica
 }
@@ -48,7 +49,7 @@ type replica struct {
 	caughtUp       bool
 }
 
-func newFetcher(options Options, leader int32, address string, brokerEpoch int64, copies map[*partition.Partition]partition.Copy) *fetcher {
+func newFetcher(options Options, leader int32, address string, brokerEpoch int64, copies changes) *fetcher {
 	node := options.Config
 	f := &fetcher{
 		Options: options,
@@ -60,12 +61,10 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 		}),
 		questions: peer.New(peer.Options{Dial: options.Dial, Address: address, ClientID: fmt.Sprint("replica-questions-", node.ID)}),
 		session:   newSession(node, brokerEpoch),
+		brake:     brake{all: make(map[*partition.Partition]*replica, len(copies))},
+		mailbox:   mailbox{filled: make(chan struct{}, 1)},
 	}
-	for _, c := range copies {
-		r := &replica{Copy: c}
-		f.session.add(r)
-		f.brake.all = append(f.brake.all, r)
-	}
+	f.adopt(copies)
 	return f
 }
 
@@ -74,8 +73,9 @@ func (f *fetcher) run(ctx context.Context) {
 	defer f.deadline.release()
 	for failures := 0; ctx.Err() == nil; {
 		err := f.introduce(ctx)
-		for err == nil && ctx.Err() == nil {
-			if err = f.fetch(ctx); err == nil {
+		// The first answer brings the session's id, without which no successor could close it.
+		for wait := time.Duration(0); err == nil && ctx.Err() == nil; wait = min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2) {
+			if err = f.fetch(ctx, wait); err == nil {
 				failures = 0
 			}
 		}
@@ -83,19 +83,12 @@ func (f *fetcher) run(ctx context.Context) {
 		if failures++; failures > quietFailures && ctx.Err() == nil {
 			f.Troubles.Warn("cannot copy from a leader", zap.Int32("leader", f.leader), zap.Error(err))
 		}
-		sleep(ctx, f.pauseAfter(failures))
+		f.sleep(ctx, f.pauseAfter(failures))
 	}
 }
 
 func (f *fetcher) pauseAfter(failures int) time.Duration {
 	return min(firstPause<<min(failures-1, 20), max(f.Config.ReplicaFetchBackoff, firstPause))
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
 }
 
 // introduce opens with a request too small to wait for memory. From then on the
@@ -108,9 +101,10 @@ func (f *fetcher) introduce(ctx context.Context) error {
 }
 
 // fetch makes one round trip. An error is the connection's or the session's.
-func (f *fetcher) fetch(ctx context.Context) error {
+func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
+	f.adopt(f.mailbox.take())
 	f.session.noticeCleaning(time.Now())
-	wait := f.brake.apply(&f.session, min(f.Config.ReplicaFetchWait, f.Config.ReplicaLagTime/2))
+	wait = f.brake.apply(&f.session, wait)
 	request := f.session.request(f.rest)
 	for _, r := range f.resting {
 		wait = min(wait, time.Until(r.restUntil))
@@ -118,7 +112,7 @@ func (f *fetcher) fetch(ctx context.Context) error {
 	defer f.wakeRested()
 	if f.session.isEmpty() {
 		f.session.reopen()
-		sleep(ctx, max(wait, firstPause))
+		f.sleep(ctx, max(wait, firstPause))
 		return nil
 	}
 	request.MaxWaitMillis = int32(wait.Milliseconds())
@@ -224,7 +218,7 @@ func (f *fetcher) restart(ctx context.Context, r *replica) error {
 func (f *fetcher) rest(r *replica, cause error) {
 	f.session.remove(r)
 	if !r.IsCurrent() {
-		return // this fetcher is about to be replaced
+		return // the fetcher is about to be told
 	}
 	r.failures++
 	r.restUntil = time.Now().Add(f.pauseAfter(r.failures))

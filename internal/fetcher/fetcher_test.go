@@ -155,6 +155,36 @@ func TestOnlyBusyPartitionsAreNamed(t *testing.T) {
 	})
 }
 
+func TestAChangeAmongManyPartitionsNamesOnlyItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, 50)
+		for i, order := range [][]*partitiontest.Host{{p.leader, p.follower}, {p.follower, p.leader}} {
+			index := int32(50 + i)
+			time.Sleep(time.Minute)
+			p.named.Store(0)
+			for _, host := range order {
+				p.tell(host, index, 1, 0)
+				time.Sleep(10 * time.Millisecond)
+			}
+			p.leader.Write("t", index, 100)
+			p.wantCommitted(index, 1)
+			if named := p.named.Load(); named != 2 {
+				t.Errorf("a new partition and a write to it took requests that named %d partitions", named)
+			}
+		}
+
+		p.tell(p.leader, 7, kafka.NoNode, 1)
+		p.tell(p.follower, 7, kafka.NoNode, 1)
+		time.Sleep(time.Minute)
+		for epoch := int32(2); epoch < 4; epoch++ {
+			p.tell(p.leader, 7, 1, epoch)
+			p.tell(p.follower, 7, 1, epoch)
+			p.leader.Write("t", 7, 100)
+			p.wantCommitted(7, int64(epoch-1))
+		}
+	})
+}
+
 func TestAFollowerGoesBackEpochByEpochToWhereTheLogsAgree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)
@@ -173,6 +203,7 @@ func TestAFollowerKeepsRecordsAboveItsHighWatermarkUntilTheLeaderSpeaks(t *testi
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)
 		p.writeAlone(p.follower, 1, 3)
+		time.Sleep(time.Minute) // polls are short just after the leader's metadata has changed
 		p.requests.Store(0)
 		p.tell(p.follower, 0, 1, 2)
 		time.Sleep(time.Second)

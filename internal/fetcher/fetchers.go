@@ -38,9 +38,7 @@ type Fetchers struct {
 	lanes    int
 	running  map[route]*job
 	routes   map[*partition.Partition]route
-	// stale holds the routes whose fetchers the next Apply replaces.
-	stale   map[route]bool
-	workers sync.WaitGroup
+	workers  sync.WaitGroup
 }
 
 // route names one connection to a leader.
@@ -51,7 +49,11 @@ type route struct {
 
 // job is what one fetcher has been given.
 type job struct {
-	copies  map[*partition.Partition]partition.Copy
+	copies changes
+	// news is how copies has changed since the fetcher was last told.
+	news changes
+	// mailbox is nil while no fetcher runs.
+	mailbox *mailbox
 	address string
 	stop    context.CancelFunc
 	// ended carries the id of the fetcher's session, for its successor to close.
@@ -62,7 +64,7 @@ type job struct {
 func New(options Options) *Fetchers {
 	return &Fetchers{
 		options: options, lanes: options.Config.ReplicaFetchers,
-		running: map[route]*job{}, routes: map[*partition.Partition]route{}, stale: map[route]bool{},
+		running: map[route]*job{}, routes: map[*partition.Partition]route{},
 	}
 }
 
@@ -75,9 +77,9 @@ func (f *Fetchers) Spread(lanes int) {
 	// A partition keeps its epoch as it moves, so its old fetcher must be gone first.
 	f.Close()
 	f.lanes = lanes
-	for r, j := range f.running {
+	for _, j := range f.running {
 		clear(j.copies)
-		f.stale[r] = true
+		j.mailbox = nil
 	}
 	followed := f.routes
 	f.routes = make(map[*partition.Partition]route, len(followed))
@@ -86,27 +88,37 @@ func (f *Fetchers) Spread(lanes int) {
 	}
 }
 
-// Apply follows the leaders that the changed partitions have in image. A
-// fetcher whose work changes is replaced, which abandons its poll.
+// Apply follows the leaders that the changed partitions have in image. A fetcher
+// with a few changes takes them into its session, so that they cost no more among
+// many partitions. Any other is replaced, which abandons its poll.
 func (f *Fetchers) Apply(image *metadata.Image, brokerEpoch int64, changed []*partition.Partition) {
-	defer clear(f.stale)
 	for _, p := range changed {
 		f.reroute(p)
 	}
 	for r, j := range f.running {
-		address := f.addressOf(image, r.leader)
-		if !f.stale[r] && address == j.address {
+		address, news := f.addressOf(image, r.leader), j.news
+		if j.news = nil; j.mailbox != nil && address == j.address && 2*len(news) < len(j.copies) {
+			if len(news) > 0 {
+				j.mailbox.put(news)
+			}
 			continue
 		}
 		if j.stop != nil {
 			j.stop()
 		}
-		if j.address = address; len(j.copies) == 0 {
+		if j.address, j.mailbox = address, nil; len(j.copies) == 0 {
 			delete(f.running, r)
 		} else {
 			f.start(r, j, brokerEpoch)
 		}
 	}
+}
+
+func (j *job) note(p *partition.Partition, c partition.Copy) {
+	if j.news == nil {
+		j.news = changes{}
+	}
+	j.news[p] = c
 }
 
 func (f *Fetchers) reroute(p *partition.Partition) {
@@ -118,16 +130,17 @@ func (f *Fetchers) reroute(p *partition.Partition) {
 		}
 		delete(f.running[old].copies, p)
 		delete(f.routes, p)
-		f.stale[old] = true
+		f.running[old].note(p, partition.Copy{})
 	}
 	if !following {
 		return
 	}
 	r := route{leader: wanted.Leader, lane: f.laneOf(p)}
 	if f.running[r] == nil {
-		f.running[r] = &job{copies: map[*partition.Partition]partition.Copy{}}
+		f.running[r] = &job{copies: changes{}}
 	}
-	f.running[r].copies[p], f.routes[p], f.stale[r] = wanted, r, true
+	f.running[r].copies[p], f.routes[p] = wanted, r
+	f.running[r].note(p, wanted)
 }
 
 // laneOf steps by the golden ratio. A remainder would not do: each of three
@@ -158,7 +171,7 @@ func (f *Fetchers) start(r route, j *job, brokerEpoch int64) {
 	next.brake.throttle = &f.throttle
 	ctx, stop := context.WithCancel(context.Background())
 	predecessor, ended := j.ended, make(chan int32, 1)
-	j.stop, j.ended = stop, ended
+	j.stop, j.ended, j.mailbox = stop, ended, &next.mailbox
 	f.workers.Go(func() {
 		// Two fetchers in one epoch would store the same batches.
 		if predecessor != nil {

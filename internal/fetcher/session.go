@@ -14,8 +14,15 @@ import (
 // fetchVersion is the first that carries the follower's broker epoch.
 const fetchVersion = 15
 
-// noticeInterval is how often a session looks for the work of this broker's cleaner.
-const noticeInterval = time.Second
+// A session looks for the work of this broker's cleaner once in noticeInterval,
+// and less often if it is large, so that idle partitions stay cheap.
+const (
+	noticeInterval           = time.Second
+	noticeIntervalPerReplica = 5 * time.Millisecond
+)
+
+// fewReplicas is as many as an emptied map may keep room for. Walking one takes as long as its room.
+const fewReplicas = 64
 
 // session is the follower's half of a fetch session: after the first request,
 // each names only the partitions that have moved, come or gone.
@@ -102,6 +109,9 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 	for _, k := range s.forgotten {
 		m.ForgottenTopics = append(m.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: k.topicID, Partitions: []int32{k.index}})
 	}
+	if len(s.unsent) > fewReplicas {
+		s.unsent = map[key]*replica{}
+	}
 	clear(s.unsent)
 	s.forgotten = nil
 	return m
@@ -123,7 +133,7 @@ func (s *session) describe(r *replica) (kmsg.FetchRequestTopicPartition, error) 
 // noticeCleaning has the next request name the partitions that this broker's
 // cleaner has changed. An idle one would otherwise never be named again.
 func (s *session) noticeCleaning(now time.Time) {
-	if now.Sub(s.noticed) < noticeInterval {
+	if now.Sub(s.noticed) < max(noticeInterval, time.Duration(len(s.replicas))*noticeIntervalPerReplica) {
 		return
 	}
 	s.noticed = now

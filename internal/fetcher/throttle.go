@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/quota"
 )
 
@@ -19,9 +20,10 @@ func (f *Fetchers) Throttle() *quota.Replication { return &f.throttle }
 type brake struct {
 	throttle *quota.Replication
 	// all holds the fetcher's replicas, and throttled those of them that are in covered.
-	all, throttled []*replica
-	covered        *quota.Replicas
-	held           []*replica
+	all       map[*partition.Partition]*replica
+	throttled []*replica
+	covered   *quota.Replicas
+	held      []*replica
 }
 
 // apply comes before each request. It returns the longest that the request may wait.
@@ -60,9 +62,13 @@ func (b *brake) cover(s *session, covered *quota.Replicas) {
 	}
 	b.covered, b.throttled = covered, nil
 	for _, r := range b.all {
-		if covered != nil && (*covered)[quota.Replica{TopicID: r.TopicID(), Partition: r.Name().Partition}] {
-			b.throttled = append(b.throttled, r)
-		}
+		b.consider(r)
+	}
+}
+
+func (b *brake) consider(r *replica) {
+	if b.covered != nil && (*b.covered)[quota.Replica{TopicID: r.TopicID(), Partition: r.Name().Partition}] {
+		b.throttled = append(b.throttled, r)
 	}
 }
 
