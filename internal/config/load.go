@@ -188,6 +188,7 @@ func (n *Node) readPlainFields() {
 
 	n.AutoCreateTopics = n.text("auto.create.topics.enable") == "true"
 	n.DeleteTopics = n.text("delete.topic.enable") == "true"
+	n.MaxBrokerPartitions = int(n.number("tidemark.max.broker.partitions"))
 	n.NumPartitions = int32(n.number("num.partitions"))
 	n.DefaultReplicationFactor = int16(n.number("default.replication.factor"))
 	n.MinInsyncReplicas = int(n.number("min.insync.replicas"))

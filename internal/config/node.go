@@ -52,6 +52,7 @@ type Node struct {
 	NumPartitions            int32 // num.partitions
 	DefaultReplicationFactor int16 // default.replication.factor
 	MinInsyncReplicas        int   // min.insync.replicas
+	MaxBrokerPartitions      int   // tidemark.max.broker.partitions
 
 	MaxRequestBytes     int           // socket.request.max.bytes
 	RequestMemoryBudget int64         // queued.max.request.bytes; 0 unless set

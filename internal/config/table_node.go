@@ -21,6 +21,8 @@ func nodeSettings() []*setting {
 				means("Partitions of a topic whose creator names no count."),
 			integer("default.replication.factor", "1").between(1, 32767).
 				means("Replicas of a topic whose creator names no count."),
+			integer("tidemark.max.broker.partitions", "50000").atLeast(1).
+				means("The most replicas that this controller gives to one broker. Those that it has already stay."),
 			text("tidemark.cluster.id", none).shaped(isClusterID, "letters, digits, - and _").
 				means("The id that a new cluster takes and an existing one must have. Random when unset."),
 			text("tidemark.http.address", none).shaped(isAddress, "host:port, or nothing").

@@ -26,6 +26,8 @@ type Settings struct {
 	ReplicationFactor int16
 	MinInsyncReplicas int
 	DeleteTopics      bool
+	// MaxBrokerPartitions is how many replicas a broker may be given; 0 is any number.
+	MaxBrokerPartitions int
 	// SessionTicks is how many whole ticks a broker may stay silent.
 	SessionTicks int
 	// ShortSessionTicks is what Suspect leaves of a session.
@@ -130,7 +132,7 @@ func (c *Controller) Handle(request kmsg.Request) (kmsg.Response, *metadata.Entr
 	case *kmsg.DeleteTopicsRequest:
 		response = c.deleteTopics(d, r)
 	case *kmsg.CreatePartitionsRequest:
-		response = createPartitions(d, r)
+		response = c.createPartitions(d, r)
 	case *kmsg.UpdateFeaturesRequest:
 		response = c.updateFeatures(d, r)
 	case *kmsg.AlterClientQuotasRequest:

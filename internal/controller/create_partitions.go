@@ -16,7 +16,7 @@ func RefuseCreatePartitions(r *kmsg.CreatePartitionsRequest, err error) *kmsg.Cr
 	return response
 }
 
-func createPartitions(d *draft, r *kmsg.CreatePartitionsRequest) kmsg.Response {
+func (c *Controller) createPartitions(d *draft, r *kmsg.CreatePartitionsRequest) kmsg.Response {
 	var added int64
 	for _, t := range r.Topics {
 		if topic := d.image.Topic(t.Topic); topic != nil {
@@ -31,7 +31,7 @@ func createPartitions(d *draft, r *kmsg.CreatePartitionsRequest) kmsg.Response {
 	name := func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }
 	eachOnce(r.Topics, name, func(t kmsg.CreatePartitionsRequestTopic, err error) {
 		if err == nil {
-			err = growTopic(d, t)
+			err = c.growTopic(d, t)
 		}
 		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: t.Topic, ErrorCode: kafka.WireCode(err), ErrorMessage: kafka.WireMessage(err),
@@ -40,7 +40,7 @@ func createPartitions(d *draft, r *kmsg.CreatePartitionsRequest) kmsg.Response {
 	return response
 }
 
-func growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
+func (c *Controller) growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
 	topic := d.image.Topic(t.Topic)
 	if topic == nil {
 		return kafka.UnknownTopicOrPartition
@@ -52,13 +52,16 @@ func growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
 	if kafka.IsInternalTopic(topic.Name) {
 		return kafka.InvalidRequest.Errorf("%s cannot grow: its keys are placed by the partition count, so what is stored could not be found again.", topic.Name)
 	}
+	if t.Count > maxPerTopic {
+		return kafka.PolicyViolation.Errorf("A topic may have %d partitions, and this one would have %d.", maxPerTopic, t.Count)
+	}
 	// A partition that is being reassigned has both its old and its new replicas.
 	first := &topic.Partitions[0]
 	count, factor := t.Count-int32(have), len(first.Replicas)-len(first.Removing)
 	var assignment [][]int32
 	switch {
 	case t.Assignment == nil:
-		assignment, err = place(d.image, topic.Partitions, count, factor)
+		assignment, err = c.place(d.image, topic.Partitions, count, factor)
 	case len(t.Assignment) != int(count):
 		err = kafka.InvalidReplicaAssignment.Errorf("The assignment covers %d partitions, and the request adds %d.", len(t.Assignment), count)
 	default:
@@ -66,6 +69,9 @@ func growTopic(d *draft, t kmsg.CreatePartitionsRequestTopic) (err error) {
 			assignment = append(assignment, a.Replicas)
 		}
 		err = checkAssignment(d.image, assignment, factor)
+	}
+	if err == nil {
+		err = c.checkRoom(d.image, nil, assignment...)
 	}
 	if err == nil {
 		d.add(newPartitions(d.image, topic.ID, have, assignment)...)

@@ -67,6 +67,10 @@ func (c *Controller) createTopic(d *draft, t kmsg.CreateTopicsRequestTopic, resu
 		return err
 	}
 	assignment, err := c.assignmentOf(d.image, t)
+	// Full brokers must not keep groups and transactions from working.
+	if err == nil && !kafka.IsInternalTopic(t.Topic) {
+		err = c.checkRoom(d.image, nil, assignment...)
+	}
 	if err != nil {
 		return err
 	}
@@ -127,7 +131,7 @@ func (c *Controller) assignmentOf(image *metadata.Image, t kmsg.CreateTopicsRequ
 	case count < 1:
 		return nil, kafka.InvalidPartitions.Errorf("The partition count is %d; give 1 or more, or -1 for the default.", count)
 	}
-	return place(image, nil, count, int(factor))
+	return c.place(image, nil, count, int(factor))
 }
 
 func explicitAssignment(image *metadata.Image, t kmsg.CreateTopicsRequestTopic) ([][]int32, error) {

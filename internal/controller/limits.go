@@ -1,6 +1,11 @@
 package controller
 
 import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/config"
@@ -21,6 +26,29 @@ func checkSize(topics int, newPartitions int64) error {
 	}
 	return nil
 }
+
+// maxPerTopic bounds the cost of changing one partition, which copies its topic.
+const maxPerTopic = 100_000
+
+// checkRoom refuses new replicas that would take a broker past its limit. What
+// a broker has is never refused. promised counts those that image does not show yet.
+func (c *Controller) checkRoom(image *metadata.Image, promised map[int32]int, assignment ...[]int32) error {
+	added := map[int32]int{}
+	for _, replicas := range assignment {
+		for _, id := range replicas {
+			added[id]++
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(added)) {
+		if total := image.Load(id).Replicas + promised[id] + added[id]; total > c.brokerLimit() {
+			return kafka.PolicyViolation.Errorf("A broker may have %d partitions, and broker %d would have %d; add brokers, or raise tidemark.max.broker.partitions.",
+				c.brokerLimit(), id, total)
+		}
+	}
+	return nil
+}
+
+func (c *Controller) brokerLimit() int { return cmp.Or(c.settings.MaxBrokerPartitions, math.MaxInt) }
 
 // checkNamedPartitions lets a request name every partition of the cluster, and
 // not many more. Even a refusal for each would take too long here, so that is

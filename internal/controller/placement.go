@@ -13,6 +13,8 @@ type site struct {
 	*metadata.Broker
 	position       int // among the sites
 	topic, cluster metadata.Load
+	// limit is how many replicas it may have in all.
+	limit int
 	// rackLeaders counts the topic's preferred leaders in the rack, whose sites share it.
 	rackLeaders *int
 }
@@ -22,6 +24,8 @@ func (s *site) addReplicas(n int) {
 	s.cluster.Replicas += n
 }
 
+func (s *site) isFull() bool { return s.cluster.Replicas >= s.limit }
+
 // placer evens out one topic first, and the cluster where that leaves a choice.
 type placer []*site
 
@@ -29,14 +33,14 @@ type placer []*site
 // existing ones. As in Kafka, a broker that is down counts towards the
 // replication factor, so that topics can be created during a restart. It gets a
 // replica only when the live ones do not suffice, and never the first.
-func place(image *metadata.Image, existing []metadata.Partition, count int32, factor int) ([][]int32, error) {
+func (c *Controller) place(image *metadata.Image, existing []metadata.Partition, count int32, factor int) ([][]int32, error) {
 	switch brokers := image.Brokers(); {
 	case factor > len(brokers):
 		return nil, kafka.InvalidReplicationFactor.Errorf("A replication factor of %d needs as many brokers, and the cluster has %d.", factor, len(brokers))
 	case !slices.ContainsFunc(brokers, (*metadata.Broker).Active):
 		return nil, kafka.InvalidReplicationFactor.Errorf("None of the cluster's %d brokers is live.", len(brokers))
 	}
-	sites := newPlacer(image, existing)
+	sites := newPlacer(image, existing, c.brokerLimit())
 	partitions, turns := make([][]*site, count), make([]int, count)
 	for i := range partitions {
 		leader := sites.nextLeader()
@@ -63,13 +67,13 @@ func place(image *metadata.Image, existing []metadata.Partition, count int32, fa
 	return assignment, nil
 }
 
-func newPlacer(image *metadata.Image, existing []metadata.Partition) (sites placer) {
+func newPlacer(image *metadata.Image, existing []metadata.Partition, limit int) (sites placer) {
 	racks := make(map[string]*int)
 	for i, broker := range image.Brokers() {
 		if racks[broker.Rack] == nil {
 			racks[broker.Rack] = new(int)
 		}
-		s := &site{Broker: broker, position: i, cluster: image.Load(broker.ID), rackLeaders: racks[broker.Rack]}
+		s := &site{Broker: broker, position: i, limit: limit, cluster: image.Load(broker.ID), rackLeaders: racks[broker.Rack]}
 		for _, p := range existing {
 			if slices.Contains(p.Replicas, s.ID) && !slices.Contains(p.Removing, s.ID) {
 				s.topic.Replicas++
@@ -86,7 +90,7 @@ func newPlacer(image *metadata.Image, existing []metadata.Partition) (sites plac
 
 func (sites placer) nextLeader() *site {
 	leader := slices.MinFunc(sites, func(a, b *site) int {
-		return cmp.Or(liveFirst(a, b), a.topic.Preferred-b.topic.Preferred, *a.rackLeaders-*b.rackLeaders,
+		return cmp.Or(liveFirst(a, b), fullLast(a, b), a.topic.Preferred-b.topic.Preferred, *a.rackLeaders-*b.rackLeaders,
 			a.topic.Replicas-b.topic.Replicas, a.cluster.Preferred-b.cluster.Preferred, a.cluster.Replicas-b.cluster.Replicas)
 	})
 	leader.addReplicas(1)
@@ -102,7 +106,7 @@ func (sites placer) bestFollower(chosen []*site, turn int) (best *site) {
 		if slices.Contains(chosen, s) {
 			continue
 		}
-		if best == nil || cmp.Or(liveFirst(s, best), inRackOf(s, chosen)-inRackOf(best, chosen),
+		if best == nil || cmp.Or(liveFirst(s, best), fullLast(s, best), inRackOf(s, chosen)-inRackOf(best, chosen),
 			s.topic.Replicas-best.topic.Replicas, s.cluster.Replicas-best.cluster.Replicas,
 			sites.distance(chosen[0], s, turn)-sites.distance(chosen[0], best, turn)) < 0 {
 			best = s
@@ -122,7 +126,7 @@ func (sites placer) level(partitions [][]*site, turns []int) {
 			for slot := 1; slot < len(replicas); slot++ {
 				others = append(append(others[:0], replicas[:slot]...), replicas[slot+1:]...)
 				from, to := replicas[slot], sites.bestFollower(others, turns[i])
-				if to.topic.Replicas+1 < from.topic.Replicas {
+				if to.topic.Replicas+1 < from.topic.Replicas && !to.isFull() {
 					from.addReplicas(-1)
 					to.addReplicas(1)
 					replicas[slot], moved = to, true
@@ -140,11 +144,15 @@ func (sites placer) distance(leader, follower *site, turn int) int {
 	return (after + others - turn%others) % others
 }
 
-func liveFirst(a, b *site) int {
+func liveFirst(a, b *site) int { return trueFirst(a.Active(), b.Active()) }
+
+func fullLast(a, b *site) int { return trueFirst(!a.isFull(), !b.isFull()) }
+
+func trueFirst(a, b bool) int {
 	switch {
-	case a.Active() == b.Active():
+	case a == b:
 		return 0
-	case a.Active():
+	case a:
 		return -1
 	}
 	return 1

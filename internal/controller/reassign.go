@@ -35,6 +35,7 @@ func answerReassignments(
 // alterReassignments takes a null list of replicas for a cancellation.
 func (c *Controller) alterReassignments(d *draft, r *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
 	mayResize := r.Version == 0 || r.AllowReplicationFactorChange
+	promised := map[int32]int{}
 	return answerReassignments(r, func(topic string, index int32, target []int32) error {
 		p, err := d.openByName(topic, index)
 		switch {
@@ -42,7 +43,15 @@ func (c *Controller) alterReassignments(d *draft, r *kmsg.AlterPartitionAssignme
 		case target == nil:
 			err = p.cancelReassignment(c.allowsUnclean(p))
 		default:
-			err = p.reassign(target, mayResize)
+			gained := without(target, p.Replicas...)
+			if err = p.reassign(target, mayResize); err == nil {
+				err = c.checkRoom(d.image, promised, gained)
+			}
+			if err == nil {
+				for _, id := range gained {
+					promised[id]++
+				}
+			}
 		}
 		if err == nil {
 			c.settle(p)

@@ -40,7 +40,7 @@ func controllerSettings(node *config.Node) controller.Settings {
 		MinInsyncReplicas: node.MinInsyncReplicas, DeleteTopics: node.DeleteTopics, UncleanElections: node.UncleanElections,
 		SessionTicks: session, ShortSessionTicks: min(session, ticksIn(shortSession)),
 		PreferredCheckTicks: ticksIn(node.PreferredLeaderInterval), RecoveryWaitTicks: ticksIn(recoveryWait),
-		GroupBounds: node.GroupBounds(),
+		GroupBounds: node.GroupBounds(), MaxBrokerPartitions: node.MaxBrokerPartitions,
 	}
 }
 

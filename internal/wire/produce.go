@@ -11,7 +11,7 @@ import (
 
 // MaxProducePartitions bounds the partitions of one Produce request. Each can
 // take six bytes on the wire, and takes many more to decode and answer.
-const MaxProducePartitions = 1 << 15
+const MaxProducePartitions = 1 << 16
 
 const (
 	minProduceVersion      = 3

@@ -123,7 +123,7 @@ func TestProduceRefusals(t *testing.T) {
 		{3, start + "\xff\xff\xff\xff", "null"},
 		{3, start + "\x00\x00\x00\x01\xff\xff\x00\x00\x00\x00", "null"},
 		{3, start + "\x7f\xff\xff\xff", "past the end"},
-		{9, string(produceWithPartitions(9, MaxProducePartitions, 1).AppendTo(nil)), "more than 32768 partitions"},
+		{9, string(produceWithPartitions(9, MaxProducePartitions, 1).AppendTo(nil)), "more than 65536 partitions"},
 	} {
 		err := new(ProduceRequest).Decode(test.version, []byte(test.body))
 		if err == nil || !strings.Contains(err.Error(), test.want) {
