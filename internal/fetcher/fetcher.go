@@ -115,6 +115,9 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 		f.sleep(ctx, max(wait, firstPause))
 		return nil
 	}
+	if len(f.session.unsent) > 0 && f.session.id != 0 {
+		wait = 0
+	}
 	request.MaxWaitMillis = int32(wait.Milliseconds())
 
 	ctx = f.deadline.atLeast(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)

@@ -155,6 +155,28 @@ func TestOnlyBusyPartitionsAreNamed(t *testing.T) {
 	})
 }
 
+func TestMorePartitionsThanOneRequestNamesAreAllCopied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = maxNamed + 500
+		p := newPair(t, 0)
+		var records []metadata.Record
+		for index := range int32(count) {
+			state := metadata.Partition{Replicas: []int32{1, 2}, ISR: []int32{1, 2}, Leader: 1}
+			records = append(records, &metadata.SetPartition{TopicID: p.topic, Index: index, State: state})
+		}
+		p.leader.Commit(records...)
+		changed := p.follower.Commit(records...)
+		p.fetchers.Apply(p.follower.Image(), partitiontest.BrokerEpoch, changed)
+		synctest.Wait()
+		// After the introduction come two requests with partitions, and one that waits.
+		if named, requests := p.named.Load(), p.requests.Load(); named != count || requests > 4 {
+			t.Errorf("%d requests named %d of %d partitions", requests, named, count)
+		}
+		p.leader.Write("t", count-1, 10)
+		p.wantCommitted(count-1, 1)
+	})
+}
+
 func TestAChangeAmongManyPartitionsNamesOnlyItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 50)
@@ -207,7 +229,7 @@ func TestAFollowerKeepsRecordsAboveItsHighWatermarkUntilTheLeaderSpeaks(t *testi
 		p.requests.Store(0)
 		p.tell(p.follower, 0, 1, 2)
 		time.Sleep(time.Second)
-		if _, end := p.content(p.follower, 0); end != 3 || p.requests.Load() > 4 {
+		if _, end := p.content(p.follower, 0); end != 3 || p.requests.Load() > 5 {
 			t.Errorf("the log ends at %d after %d requests, want 3 after a few", end, p.requests.Load())
 		}
 		p.tell(p.leader, 0, 1, 2)

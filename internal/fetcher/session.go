@@ -1,6 +1,7 @@
 package fetcher
 
 import (
+	"maps"
 	"math"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	noticeInterval           = time.Second
 	noticeIntervalPerReplica = 5 * time.Millisecond
 )
+
+// maxNamed keeps a request well below the size that a leader accepts. The rest follow in the next ones.
+const maxNamed = 10_000
 
 // fewReplicas is as many as an emptied map may keep room for. Walking one takes as long as its room.
 const fewReplicas = 64
@@ -90,11 +94,15 @@ func (s *session) reopen() { s.epoch, s.forgotten = 0, nil }
 func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 	m := s.message
 	m.SessionID, m.SessionEpoch, m.Topics, m.ForgottenTopics = s.id, s.epoch, m.Topics[:0], nil
-	named := s.unsent
 	if s.epoch == 0 {
-		named = s.replicas
+		maps.Copy(s.unsent, s.replicas)
 	}
-	for k, r := range named {
+	wasLarge, named := len(s.unsent) > fewReplicas, 0
+	for k, r := range s.unsent {
+		if named++; named > maxNamed {
+			break
+		}
+		delete(s.unsent, k)
 		p, err := s.describe(r)
 		if err != nil {
 			failed(r, err)
@@ -109,10 +117,9 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 	for _, k := range s.forgotten {
 		m.ForgottenTopics = append(m.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: k.topicID, Partitions: []int32{k.index}})
 	}
-	if len(s.unsent) > fewReplicas {
+	if wasLarge && len(s.unsent) == 0 {
 		s.unsent = map[key]*replica{}
 	}
-	clear(s.unsent)
 	s.forgotten = nil
 	return m
 }
