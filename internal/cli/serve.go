@@ -136,5 +136,7 @@ func descriptorShares() (files, connections int) {
 	}
 	all := int(min(limit.Cur, 1<<20))
 	shared := all - min(all/2, 256+all/32)
-	return shared * 2 / 5, shared * 3 / 5
+	// An open segment may have three indexes mapped, and Linux allows a process 65,530 mappings by default.
+	const mostSegments = 16_384
+	return min(shared*2/5, mostSegments), shared * 3 / 5
 }

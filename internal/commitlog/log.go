@@ -39,6 +39,7 @@ type Settings struct {
 type Log struct {
 	store         *Store
 	dir           string // a move changes it under sealMu, appendMu, syncMu, filesMu and mu
+	birth         int64  // see births
 	highWatermark atomic.Int64
 	queued        atomic.Bool // waiting for the store's workers
 

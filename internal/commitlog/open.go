@@ -15,7 +15,7 @@ import (
 )
 
 func (s *Store) newLog(dir string, settings Settings) *Log {
-	return &Log{store: s, dir: dir, settings: settings, jitter: rand.Uint64(), namesSynced: kafka.NoOffset}
+	return &Log{store: s, dir: dir, birth: s.births.count.Add(1), settings: settings, jitter: rand.Uint64(), namesSynced: kafka.NoOffset}
 }
 
 // Create makes an empty log in a new directory. It syncs nothing: that waits

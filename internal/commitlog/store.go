@@ -53,6 +53,7 @@ type Store struct {
 	fatal   func(error)
 	metrics metrics
 	files   openFiles
+	births  births
 
 	lowerCheckpoint, raiseCheckpoint func(string, Checkpoint) error
 
@@ -73,6 +74,7 @@ func NewStore(options StoreOptions) *Store {
 	if s.files.limit <= 0 {
 		s.files.limit = defaultMaxOpenFiles
 	}
+	s.births.synced = map[string]int64{}
 	s.files.gauge = s.metrics.openSegments
 	s.lookupBuffers.New = func() any { return new(make([]byte, lookupBufferBytes)) }
 	s.scanBuffers.New = func() any { return new(make([]byte, scanBufferBytes)) }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark-broker/tidemark/internal/vfs"
@@ -136,7 +138,7 @@ func (l *Log) syncFiles(segments []placed) error {
 		if err := syncFile(disk, filepath.Join(l.dir, metadataName)); err != nil {
 			return err
 		}
-		if err := disk.SyncDir(filepath.Dir(l.dir)); err != nil {
+		if err := l.store.births.sync(disk, filepath.Dir(l.dir), l.birth); err != nil {
 			return err
 		}
 		l.creationSynced = true
@@ -147,6 +149,29 @@ func (l *Log) syncFiles(segments []placed) error {
 		}
 		l.namesSynced = l.syncFrom
 	}
+	return nil
+}
+
+// births numbers the logs in the order in which their directories were known to
+// exist, so that one sync of a data directory serves all that came before it.
+type births struct {
+	count atomic.Int64
+
+	mu     sync.Mutex
+	synced map[string]int64 // for each data directory, the count at the start of its last sync
+}
+
+func (b *births) sync(disk vfs.FS, parent string, birth int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.synced[parent] >= birth {
+		return nil
+	}
+	count := b.count.Load()
+	if err := disk.SyncDir(parent); err != nil {
+		return err
+	}
+	b.synced[parent] = count
 	return nil
 }
 

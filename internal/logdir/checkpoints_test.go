@@ -2,6 +2,8 @@ package logdir
 
 import (
 	"maps"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -144,4 +147,47 @@ func FuzzParseOffsets(f *testing.F) {
 			t.Fatalf("%v came back as %v", parsed, again)
 		}
 	})
+}
+
+func TestManyPartitionsShareTheWritesOfTheirDirectory(t *testing.T) {
+	const count = 20
+	n := startNode(t, "/a")
+	var checkpoints, directorySyncs atomic.Int32
+	watch := func(op vfs.Op, path string) error {
+		if op == vfs.OpRename && path == "/a/"+highWatermarks.fileName() {
+			checkpoints.Add(1)
+		} else if op == vfs.OpSyncDir && path == "/a" {
+			directorySyncs.Add(1)
+		}
+		return nil
+	}
+	var logs []*commitlog.Log
+	for i := range int32(count) {
+		logs = append(logs, n.open(orders(i), topicID(1)))
+		var builder record.Builder
+		builder.Reset()
+		builder.Add(1, nil, []byte("kept"))
+		_, err := logs[i].Append(builder.Batch(), 0)
+		must(t, err)
+	}
+	n.disk.SetFault(watch)
+	for _, log := range logs {
+		must(t, log.Sync(1))
+		log.RememberHighWatermark(2) // as if a power loss had taken a second record
+	}
+	equal(t, "the syncs of the data directory", directorySyncs.Load(), 1)
+	n.checkpoint()
+	n.restartOn(n.disk)
+
+	checkpoints.Store(0)
+	var finishes []func() (*commitlog.Log, error)
+	for i := range int32(count) {
+		finishes = append(finishes, n.BeginOpen(orders(i), topicID(1), settings()))
+	}
+	for _, finish := range finishes {
+		_, err := finish()
+		must(t, err)
+	}
+	equal(t, "the writes of the high watermarks", checkpoints.Load(), 1)
+	equal(t, "the high watermarks at the logs' ends", strings.Count(n.read("/a/"+highWatermarks.fileName()), " 1\n"), count)
 }

@@ -194,3 +194,7 @@ func (n *node) fail(failing vfs.Op, part string, err error) {
 		return nil
 	})
 }
+
+func (d *Dirs) Open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (*commitlog.Log, error) {
+	return d.BeginOpen(tp, id, settings)()
+}

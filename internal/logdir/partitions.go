@@ -25,16 +25,24 @@ func parsePartitionName(name string) (kafka.TopicPartition, bool) {
 	return tp, true
 }
 
-// Open returns a partition's log: recovered if a directory holds it under this
+// BeginOpen finds a partition's log: recovered if a directory holds it under this
 // topic id, and otherwise new. What lies under its name with another id is set aside.
-func (d *Dirs) Open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (*commitlog.Log, error) {
+//
+// The log comes from finish, which fits the checkpoints to it. A power loss may have
+// shortened every log, and if all are begun first, one write of the files does for all.
+func (d *Dirs) BeginOpen(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (finish func() (*commitlog.Log, error)) {
 	d.finishDeletion(tp)
 	log, err := d.open(tp, id, settings)
-	if err != nil {
-		return nil, d.checkSync(fmt.Errorf("open partition %q: %w", tp, err))
+	return func() (*commitlog.Log, error) {
+		if err == nil {
+			err = d.fitCheckpoint(log)
+		}
+		if err != nil {
+			return nil, d.checkSync(fmt.Errorf("open partition %q: %w", tp, err))
+		}
+		d.heedPreference(tp)
+		return log, nil
 	}
-	d.heedPreference(tp)
-	return log, nil
 }
 
 func (d *Dirs) open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (*commitlog.Log, error) {
@@ -90,14 +98,19 @@ func (d *Dirs) recover(dir *directory, tp kafka.TopicPartition, settings commitl
 		return nil, err
 	}
 	d.register(dir, tp, log)
-	// An offset beyond the log's end would vouch for records that are yet to be written.
+	return log, nil
+}
+
+// fitCheckpoint lowers any offset beyond the log's end, which would vouch for records that are yet to be written.
+func (d *Dirs) fitCheckpoint(log *commitlog.Log) error {
+	dir, tp := d.partitionAt(log.Dir())
 	end := log.End().Offset
-	if err := d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{RecoveryPoint: end, StartOffset: end, HighWatermark: end, CleanedTo: end}); err != nil {
+	err := d.lowerCheckpoint(dir, tp, commitlog.Checkpoint{RecoveryPoint: end, StartOffset: end, HighWatermark: end, CleanedTo: end})
+	if err != nil {
 		log.Discard()
 		d.register(dir, tp, nil)
-		return nil, err
 	}
-	return log, nil
+	return err
 }
 
 func (d *Dirs) create(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.Settings) (*commitlog.Log, error) {
@@ -149,13 +162,16 @@ func (d *Dirs) SetAsideStrays(assigned func(kafka.TopicPartition, kafka.UUID) bo
 		maps.DeleteFunc(unopened, func(_ kafka.TopicPartition, log *commitlog.Log) bool { return log != nil })
 		for _, tp := range sortedPartitions(unopened) {
 			path := dir.join(tp.String())
+			id, err := commitlog.TopicID(d.options.Disk, path)
+			if err == nil && !id.IsZero() && assigned(tp, id) {
+				continue
+			}
 			// An unrelated directory may be named like a partition, as in backup-2024.
 			if contents, _ := commitlog.Inspect(d.options.Disk, path); contents == commitlog.NoLog {
 				d.removeIfEmpty(dir, tp)
 				continue
 			}
-			id, err := commitlog.TopicID(d.options.Disk, path)
-			if err == nil && (id.IsZero() || !assigned(tp, id)) {
+			if err == nil {
 				err = d.setAside(dir, tp, id)
 			}
 			if err != nil {

@@ -5,10 +5,11 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/isr"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -150,13 +151,22 @@ func (m *Manager) assignedIn(image *metadata.Image) func(kafka.TopicPartition, k
 	}
 }
 
-// update brings the given topics up to image. Opening a log waits on the
-// disk, so several open at once.
+// opening is a replica that is assigned to this broker, and not open yet.
+type opening struct {
+	state  *metadata.Topic
+	hosted *topic
+	index  int32
+	finish func() (*commitlog.Log, error)
+}
+
+func (o *opening) name() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: o.state.Name, Partition: o.index}
+}
+
+// update brings the given topics up to image.
 func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (changed []*Partition) {
-	var workers errgroup.Group
-	workers.SetLimit(2 * runtime.GOMAXPROCS(0))
 	updated := make(map[*metadata.Topic]*topic, len(ids))
-	var opening []*replica
+	var openings []opening
 	for id := range ids {
 		state := image.TopicByID(id)
 		next := &topic{settings: resolveSettings(m.config, image, state), replicas: make([]replica, len(state.Partitions))}
@@ -174,22 +184,22 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (change
 			slot := &next.replicas[index]
 			if slot.partition != nil {
 				changed = append(changed, slot.partition)
-				*slot = m.updateReplica(state, int32(index), next, slot.partition)
-				continue
 			}
-			opening = append(opening, slot)
-			workers.Go(func() error {
-				*slot = m.updateReplica(state, int32(index), next, nil)
-				return nil
-			})
+			switch p := slot.partition; {
+			case !slices.Contains(state.Partitions[index].Replicas, m.config.ID):
+				m.discard(p)
+				*slot = replica{err: kafka.NotLeaderOrFollower}
+			case p == nil:
+				openings = append(openings, opening{state: state, hosted: next, index: int32(index)})
+			default:
+				if p.settings.Load() != next.settings {
+					p.configure(next.settings)
+				}
+				*slot = m.giveRole(state, p)
+			}
 		}
 	}
-	_ = workers.Wait() // each worker leaves its error in its slot
-	for _, slot := range opening {
-		if slot.partition != nil {
-			changed = append(changed, slot.partition)
-		}
-	}
+	changed = append(changed, m.openAll(openings)...)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -202,36 +212,50 @@ func (m *Manager) update(image *metadata.Image, ids map[kafka.UUID]bool) (change
 	return changed
 }
 
-// updateReplica gives one replica its settings and role. p is nil if it is not open.
-func (m *Manager) updateReplica(t *metadata.Topic, index int32, hosted *topic, p *Partition) replica {
-	state := &t.Partitions[index]
-	if !slices.Contains(state.Replicas, m.config.ID) {
-		m.discard(p)
-		return replica{err: kafka.NotLeaderOrFollower}
+// openAll fills the replicas' slots, and returns the partitions that it has opened.
+func (m *Manager) openAll(openings []opening) (opened []*Partition) {
+	inParallel(openings, func(o *opening) { o.finish = m.dirs.BeginOpen(o.name(), o.state.ID, o.hosted.settings.log) })
+	inParallel(openings, func(o *opening) {
+		if log, err := o.finish(); err != nil {
+			o.hosted.replicas[o.index] = replica{err: m.offline(o.name(), err)}
+		} else {
+			o.hosted.replicas[o.index] = m.giveRole(o.state, newPartition(m.host, o.name(), o.state.ID, log, o.hosted))
+		}
+	})
+	for _, o := range openings {
+		if p := o.hosted.replicas[o.index].partition; p != nil {
+			opened = append(opened, p)
+		}
 	}
-	name := kafka.TopicPartition{Topic: t.Name, Partition: index}
-	var err error
-	if p == nil {
-		p, err = m.open(name, t.ID, hosted)
-	} else if p.settings.Load() != hosted.settings {
-		p.configure(hosted.settings)
+	return opened
+}
+
+// inParallel is for work that waits on the disk.
+func inParallel(openings []opening, work func(*opening)) {
+	var workers sync.WaitGroup
+	var taken atomic.Int64
+	for range min(2*runtime.GOMAXPROCS(0), len(openings)) {
+		workers.Go(func() {
+			for n := taken.Add(1); n <= int64(len(openings)); n = taken.Add(1) {
+				work(&openings[n-1])
+			}
+		})
 	}
-	if err == nil {
-		err = p.assume(state, m.assignment(t, index))
-	}
-	if err != nil {
-		m.log.Error("partition is offline", zap.Stringer("partition", name), zap.Error(err))
-		return replica{partition: p, err: kafka.StorageError.Errorf("%v is offline; see the broker's log.", name)}
+	workers.Wait()
+}
+
+func (m *Manager) giveRole(t *metadata.Topic, p *Partition) replica {
+	index := p.name.Partition
+	if err := p.assume(&t.Partitions[index], m.assignment(t, index)); err != nil {
+		return replica{partition: p, err: m.offline(p.name, err)}
 	}
 	return replica{partition: p}
 }
 
-func (m *Manager) open(name kafka.TopicPartition, id kafka.UUID, t *topic) (*Partition, error) {
-	log, err := m.dirs.Open(name, id, t.settings.log)
-	if err != nil {
-		return nil, err
-	}
-	return newPartition(m.host, name, id, log, t), nil
+// offline logs why a replica cannot serve, and returns what requests for it get.
+func (m *Manager) offline(name kafka.TopicPartition, cause error) error {
+	m.log.Error("partition is offline", zap.Stringer("partition", name), zap.Error(cause))
+	return kafka.StorageError.Errorf("%v is offline; see the broker's log.", name)
 }
 
 // assignment is empty unless this broker leads.
