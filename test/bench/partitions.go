@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
 )
@@ -53,7 +56,7 @@ func manyPartitions(ctx context.Context, r *round) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append([]float64{milliseconds(filling.elapsed), milliseconds(filling.cpu), resident}, restarts...), all.check(ctx, r)
+	return append([]float64{milliseconds(filling.elapsed), milliseconds(filling.cpu), resident}, restarts...), all.check(ctx, r, 1)
 }
 
 // timeRestarts ends the round's node by kill -9 and then by SIGTERM. It returns the
@@ -95,17 +98,28 @@ func (s spread) count() int { return len(s.topics) * int(s.each) }
 
 func labelOf(topic string, partition int32) string { return fmt.Sprint(topic, "/", partition) }
 
-// fill creates the topics one by one, with a replica on each node, and writes each partition's name into it.
+// fill creates the topics one by one, with a replica on each node, and writes to all.
 func (s spread) fill(ctx context.Context, r *round) error {
+	client, err := r.client()
+	if err != nil {
+		return err
+	}
+	for _, topic := range s.topics {
+		if _, err := kadm.NewClient(client).CreateTopic(ctx, s.each, int16(len(r.nodes)), nil, topic); err != nil {
+			return err
+		}
+	}
+	return s.write(ctx, r)
+}
+
+// write gives each partition a record with its name.
+func (s spread) write(ctx context.Context, r *round) error {
 	client, err := r.client(kgo.MaxBufferedRecords(s.count()))
 	if err != nil {
 		return err
 	}
 	var records []*kgo.Record
 	for _, topic := range s.topics {
-		if _, err := kadm.NewClient(client).CreateTopic(ctx, s.each, int16(len(r.nodes)), nil, topic); err != nil {
-			return err
-		}
 		for partition := range s.each {
 			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: []byte(labelOf(topic, partition))})
 		}
@@ -113,15 +127,15 @@ func (s spread) fill(ctx context.Context, r *round) error {
 	return client.ProduceSync(ctx, records...).FirstErr()
 }
 
-// check reads back what fill wrote.
-func (s spread) check(ctx context.Context, r *round) error {
+// check reads back what so many writes have left.
+func (s spread) check(ctx context.Context, r *round, writes int) error {
 	consumer, err := r.client(kgo.ConsumeTopics(s.topics...))
 	if err != nil {
 		return err
 	}
 	var wrong error
-	err = consume(ctx, consumer, s.count(), func(record *kgo.Record) {
-		if label := labelOf(record.Topic, record.Partition); string(record.Value) != label || record.Offset != 0 {
+	err = consume(ctx, consumer, writes*s.count(), func(record *kgo.Record) {
+		if label := labelOf(record.Topic, record.Partition); string(record.Value) != label || record.Offset >= int64(writes) {
 			wrong = fmt.Errorf("%s holds %q at offset %d", label, record.Value, record.Offset)
 		}
 	})
@@ -178,4 +192,21 @@ func strikeServed(node *cluster.Node, awaited map[string][]int32, end int64) (re
 		}
 	}
 	return reason
+}
+
+// discardPartitions kills the nodes and removes their partitions, many at once. One
+// by one, that can take longer than the round did. What it misses goes with the node.
+func discardPartitions(nodes []*cluster.Node) (err error) {
+	for _, node := range nodes {
+		err = errors.Join(err, node.Crashed(), node.Kill())
+	}
+	var removals errgroup.Group
+	removals.SetLimit(32)
+	for _, node := range nodes {
+		entries, _ := os.ReadDir(node.DataDir)
+		for _, entry := range entries {
+			removals.Go(func() error { return os.RemoveAll(filepath.Join(node.DataDir, entry.Name())) })
+		}
+	}
+	return errors.Join(err, removals.Wait())
 }

@@ -17,6 +17,7 @@ func crowdedFailoverWorkload() workload {
 	return workload{name: "failover", size: size{1000, "partitions on three nodes"}, ownCluster: true, run: crowdedFailover, figures: []figure{
 		{"Create and write to all, with three replicas", "ms", lower, 0, 0},
 		{"The active controller killed, until all have a serving leader", "ms", lower, 0, 0},
+		{"Then a write to all", "ms", lower, 0, 0},
 		{"Its launch, until all are in sync", "ms", lower, 0, 0},
 		{"Another node's SIGTERM, until all have another serving leader", "ms", lower, 0, 0},
 	}}
@@ -38,12 +39,17 @@ func crowdedFailover(ctx context.Context, r *round) ([]float64, error) {
 	var exited chan error
 	for _, step := range []func() error{
 		func() error { return errors.Join(killed.Kill(), all.awaitEnds(ctx, r.without(killed), 1)) },
+		func() error {
+			survivors := &round{nodes: r.without(killed)}
+			defer survivors.closeClients()
+			return all.write(ctx, survivors)
+		},
 		func() error { return errors.Join(killed.Restart(), awaitAllInSync(ctx, stopped)) },
 		func() error {
 			// It goes on to sync its logs, for which no client waits.
 			exited = make(chan error, 1)
 			go func() { exited <- stopped.Stop() }()
-			return all.awaitEnds(ctx, r.without(stopped), 1)
+			return all.awaitEnds(ctx, r.without(stopped), 2)
 		},
 	} {
 		began := time.Now()
@@ -58,7 +64,7 @@ func crowdedFailover(ctx context.Context, r *round) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return values, all.check(ctx, r)
+	return values, all.check(ctx, r, 2)
 }
 
 func (r *round) without(absent *cluster.Node) []*cluster.Node {

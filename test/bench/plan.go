@@ -150,15 +150,15 @@ func (p *plan) runRound(ctx context.Context, w workload, kind cluster.Kind, node
 		if started, err = startReplicated(options); err != nil {
 			return nil, err
 		}
-		defer func() { err = errors.Join(err, started.Crashed(), started.Close()) }()
+		defer func() { err = errors.Join(err, discardPartitions(started.Nodes), started.Close()) }()
 		r.nodes = started.Nodes
 	case w.ownNode:
 		var node *cluster.Node
 		if node, err = cluster.Prepare(options); err != nil {
 			return nil, err
 		}
-		defer func() { err = errors.Join(err, node.Close()) }()
 		r.nodes = []*cluster.Node{node}
+		defer func() { err = errors.Join(err, discardPartitions(r.nodes), node.Close()) }()
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
