@@ -60,17 +60,9 @@ func loadSettings(args, overrides []string) (*config.Node, error) {
 }
 
 func readSettings(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	content, err := vfs.ReadLimited(path, maxSettingsBytes)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxSettingsBytes+1))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w; name a server.properties file, or none for the defaults", err)
-	case len(content) > maxSettingsBytes:
-		return nil, fmt.Errorf("%s is over %d MiB; name a server.properties file", path, maxSettingsBytes>>20)
 	}
 	return content, nil
 }
