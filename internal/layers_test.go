@@ -11,7 +11,7 @@ import (
 
 // rows orders the packages. Each may import only from the rows before its own.
 var rows = [][]string{
-	{"insight", "kafka", "vfs", "memnet"},
+	{"insight", "kafka", "pace", "vfs", "memnet"},
 	{"record", "wire", "config"},
 	{"auth", "metadata", "producer", "isr", "assignor"},
 	{"acl", "audit", "commitlog", "raftlog", "controller", "group", "txn", "peer", "quota", "server"},

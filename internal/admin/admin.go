@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 const (
@@ -94,19 +96,9 @@ func (c *Client) awaitAnswer(ctx context.Context) error {
 		if cause == nil || ctx.Err() == nil {
 			cause = err
 		}
-		if !pause(ctx) {
+		if !pace.Sleep(ctx, retryPause) {
 			return fmt.Errorf("no broker answered in time: %w", cause)
 		}
-	}
-}
-
-// pause waits before another try, and reports whether there is time for one.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(retryPause):
-		return true
 	}
 }
 

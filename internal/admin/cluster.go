@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 // Broker is a member of the cluster.
@@ -51,7 +53,7 @@ func (c *Client) AwaitBrokers(ctx context.Context, wanted int) error {
 		if found >= wanted {
 			return nil
 		}
-		if !pause(ctx) {
+		if !pace.Sleep(ctx, retryPause) {
 			return fmt.Errorf("expected %d brokers but found only %d", wanted, found)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 // Reassign begins to move partitions of a topic to other brokers.
@@ -49,7 +51,7 @@ func (c *Client) AwaitReassignment(ctx context.Context, topic string, tell func(
 		}
 		most = max(most, total) // a partition that is done no longer shows
 		tell(most-left, most)
-		if !pause(ctx) {
+		if !pace.Sleep(ctx, retryPause) {
 			return ctx.Err()
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/server"
@@ -33,6 +34,13 @@ type produceScratch struct {
 	response wire.ProduceResponse
 }
 
+// producerState is what a connection keeps from one Produce to the next.
+type producerState struct {
+	produceScratch
+	// deadline belongs to the goroutine that writes late answers.
+	deadline pace.Deadline
+}
+
 // pendingWrite is an appended batch that can't be acknowledged yet.
 type pendingWrite struct {
 	// result is the batch's place in the response.
@@ -45,13 +53,13 @@ type pendingWrite struct {
 // arrival. What must wait for replicas keeps nothing of the request, which frees
 // the connection to read the next one.
 func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.Later, error) {
-	scratch, ok := c.client.State.(*produceScratch)
+	state, ok := c.client.State.(*producerState)
 	if !ok {
-		scratch = &produceScratch{}
-		c.client.State = scratch
+		state = &producerState{}
+		c.client.State = state
 	}
-	defer scratch.reset()
-	version, request, response := raw.Version, &scratch.request, &scratch.response
+	defer state.reset()
+	version, request, response := raw.Version, &state.request, &state.response
 	if err := request.Decode(version, raw.Body); err != nil {
 		return nil, malformed(raw, err)
 	}
@@ -73,9 +81,7 @@ func (a *API) produce(c call, raw *server.Request, out *wire.Response) (server.L
 	// The time spent behind earlier answers counts too.
 	deadline := time.Now().Add(time.Duration(request.TimeoutMs) * time.Millisecond)
 	return func(ctx context.Context, out *wire.Response) error {
-		ctx, cancel := context.WithDeadline(ctx, deadline)
-		defer cancel()
-		a.awaitAll(ctx, c, version, acks, pending, kept)
+		a.awaitAll(state.deadline.Within(ctx, time.Until(deadline)), c, version, acks, pending, kept)
 		out.EncodeProduce(version, kept)
 		return nil
 	}, nil

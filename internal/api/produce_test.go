@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/partition/partitiontest"
 	"github.com/tidemark-broker/tidemark/internal/server"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
@@ -143,7 +144,7 @@ func TestAWritesTimeoutRunsFromItsArrival(t *testing.T) {
 		timedOut := writeOutcome{kafka.RequestTimedOut, kafka.NoOffset}
 		l.want(t.Context(), first, timedOut)
 		l.want(t.Context(), second, timedOut, writeOutcome{offset: 0})
-		if waited := time.Since(began); waited != produceTimeout {
+		if waited := time.Since(began); waited < produceTimeout || waited > produceTimeout+pace.Slack {
 			t.Errorf("waited %v, want %v", waited, produceTimeout)
 		}
 	})

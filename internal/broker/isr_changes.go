@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 )
 
@@ -36,7 +37,7 @@ func (b *Broker) changeISRs(ctx context.Context, brokerEpoch int64) {
 		case <-b.Partitions.Proposed():
 			proposals := b.Partitions.TakeProposals(maxPartitionsPerRequest)
 			if len(proposals) > 0 && !b.propose(ctx, brokerEpoch, proposals) {
-				sleep(ctx, controllerPause)
+				pace.Sleep(ctx, controllerPause)
 			}
 		}
 	}
@@ -132,11 +133,4 @@ func summarize(proposals []partition.Proposal) []zap.Field {
 		isr = append(isr, member.ID)
 	}
 	return []zap.Field{zap.Int("partitions", len(proposals)), zap.Stringer("first", proposals[0].Partition.Name()), zap.Int32s("isr", isr)}
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 // burst is how far cleanings may run ahead of the rate. It spares them a sleep for each batch.
@@ -28,10 +30,8 @@ func (t *throttle) setRate(bytesPerSecond float64) {
 // spend waits until the rate allows for so many more bytes.
 func (t *throttle) spend(ctx context.Context, bytes int) error {
 	for owed := t.charge(bytes); owed > burst; owed = t.charge(0) {
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, min(owed, longestSleep)) {
 			return ctx.Err()
-		case <-time.After(min(owed, longestSleep)):
 		}
 	}
 	return nil

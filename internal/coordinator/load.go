@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 func (s *shard[M, R]) beginLoading(delay time.Duration) {
 	s.loading = make(chan struct{})
 	s.runtime.loaders.Go(func() {
-		for s.pause(delay) {
+		for pace.Sleep(s.lifetime, delay) {
 			err := s.load()
 			if err == nil || s.lifetime.Err() != nil {
 				return
@@ -40,16 +42,6 @@ func (s *shard[M, R]) endLoading() {
 func (s *shard[M, R]) nextReloadDelay() time.Duration {
 	s.reloadDelay = min(max(2*s.reloadDelay, firstReloadDelay), maxReloadDelay)
 	return s.reloadDelay
-}
-
-// pause reports whether the shard is still wanted after delay.
-func (s *shard[M, R]) pause(delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-		return true
-	case <-s.lifetime.Done():
-		return false
-	}
 }
 
 func (s *shard[M, R]) load() error {

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/txn"
 )
 
@@ -154,9 +155,7 @@ func (l *ledger) completion(id string) <-chan struct{} {
 // could take the opposite one, after some partitions have acted on this.
 func (l *ledger) finish(id string, marker txn.Marker, end int64) {
 	for l.shard.log.AwaitReplicated(l.lifetime, end, l.shard.epoch) != nil {
-		select {
-		case <-time.After(replicationRetryDelay):
-		case <-l.lifetime.Done():
+		if !pace.Sleep(l.lifetime, replicationRetryDelay) {
 			return
 		}
 	}

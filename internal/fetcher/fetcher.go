@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/partition"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/wire"
@@ -29,7 +30,7 @@ type fetcher struct {
 	// questions is for asking while an answer still lies in conn's buffer.
 	questions *peer.Conn
 	session   session
-	deadline  deadline
+	deadline  pace.Deadline
 	brake     brake
 	mailbox   mailbox
 	// resting holds the replicas that have failed and are left out for a while.
@@ -70,7 +71,7 @@ func newFetcher(options Options, leader int32, address string, brokerEpoch int64
 
 func (f *fetcher) run(ctx context.Context) {
 	defer f.conn.Close()
-	defer f.deadline.release()
+	defer f.deadline.Release()
 	for failures := 0; ctx.Err() == nil; {
 		err := f.introduce(ctx)
 		// The first answer brings the session's id, without which no successor could close it.
@@ -120,7 +121,7 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 	}
 	request.MaxWaitMillis = int32(wait.Milliseconds())
 
-	ctx = f.deadline.atLeast(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)
+	ctx = f.deadline.Within(ctx, max(wait, 0)+f.Config.ReplicaSocketTimeout)
 	body, err := f.conn.Exchange(ctx, request)
 	if err != nil {
 		return err

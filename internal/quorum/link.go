@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/config"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 )
 
@@ -115,9 +116,7 @@ func (q *Quorum) probe(ctx context.Context, l *link) {
 		case q.sighted <- struct{}{}:
 		default:
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, pause) {
 			return
 		}
 	}

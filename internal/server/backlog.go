@@ -7,6 +7,8 @@ import (
 	runtimemetrics "runtime/metrics"
 	"slices"
 	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 const (
@@ -49,9 +51,7 @@ func (c *connection) makeRoom() error {
 			runtime.Gosched()
 			break
 		}
-		select {
-		case <-time.After(time.Millisecond):
-		case <-c.ctx.Done():
+		if !pace.Sleep(c.ctx, time.Millisecond) {
 			return c.interrupted()
 		}
 	}

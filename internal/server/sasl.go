@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/auth"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/wire"
 )
 
@@ -172,9 +173,6 @@ func (c *connection) refuseLogin(end *closing) error {
 // holdBack slows down guessing, and clients that try again at once.
 func (c *connection) holdBack(end *closing) error {
 	c.dropFrame()
-	select {
-	case <-time.After(c.sasl.listener.Settings.FailureDelay):
-	case <-c.ctx.Done():
-	}
+	pace.Sleep(c.ctx, c.sasl.listener.Settings.FailureDelay)
 	return end
 }

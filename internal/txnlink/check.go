@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/txn"
 )
@@ -73,7 +74,7 @@ func (l *Link) Check(ctx context.Context, check Check) []error {
 			outcomes[i] = forWriter(outcome)
 			again = again || errors.Is(outcomes[i], kafka.CoordinatorNotAvailable)
 		}
-		if !again || time.Since(began) >= checkPatience || !pause(ctx, checkRetryDelay) {
+		if !again || time.Since(began) >= checkPatience || !pace.Sleep(ctx, checkRetryDelay) {
 			return outcomes
 		}
 	}

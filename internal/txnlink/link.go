@@ -12,7 +12,6 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
@@ -90,14 +89,4 @@ func (v *view) destination(id int32) (destination, error) {
 		return destination{}, kafka.ListenerNotFound.Errorf("Broker %d has no listener %s.", id, v.settings.InterBrokerListener)
 	}
 	return destination{broker: id, address: net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))}, nil
-}
-
-// pause reports whether ctx is still alive after delay.
-func pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/internal/peer"
 	"github.com/tidemark-broker/tidemark/internal/txn"
 )
@@ -52,7 +53,7 @@ func (l *Link) WriteMarkers(ctx context.Context, marker txn.Marker, coordinatorE
 			return nil
 		}
 		marker.Partitions = left
-		if pause(ctx, delay) && time.Since(began) > markersLateAfter {
+		if pace.Sleep(ctx, delay) && time.Since(began) > markersLateAfter {
 			began = time.Now()
 			l.options.Troubles.Warn("a transaction is waiting for its markers to be written", zap.Int64("producer", marker.Producer.ID),
 				zap.Int("partitions", len(left)), zap.Stringer("last_partition", left[len(left)-1]), zap.Error(cause))

@@ -9,6 +9,8 @@ import (
 	"runtime/trace"
 	"strconv"
 	"time"
+
+	"github.com/tidemark-broker/tidemark/internal/pace"
 )
 
 const (
@@ -59,8 +61,5 @@ func record(w http.ResponseWriter, r *http.Request, start func(io.Writer) error,
 		return
 	}
 	defer stop()
-	select {
-	case <-time.After(length):
-	case <-r.Context().Done():
-	}
+	pace.Sleep(r.Context(), length)
 }
