@@ -34,7 +34,7 @@ type Source struct {
 	NodeID int32
 	// HasAuthorizer is set if the node will enforce ACLs.
 	HasAuthorizer bool
-	// LacksLoginSetting, if set, is config.Node's.
+	// LacksLoginSetting, if set, reports whether leaving a dynamic setting behind would change who gets in.
 	LacksLoginSetting func(key, value string) bool
 	// MetadataDir holds __cluster_metadata-0.
 	MetadataDir string

@@ -121,9 +121,9 @@ func (c *cluster) apply(value []byte) error {
 		d.string() // the requester,
 		array(d, d.string)
 		d.take(3 * 8) // the renewers and three times
-		mark(c.tokens, d.string(), true)
+		c.tokens[d.string()] = true
 	case removeDelegationToken:
-		mark(c.tokens, d.string(), false)
+		delete(c.tokens, d.string())
 	case setQuota:
 		err = c.setQuota(d)
 	case fenceBroker, unfenceBroker, changeBroker, clearEligibleReplicas, noOperation:
@@ -132,14 +132,6 @@ func (c *cluster) apply(value []byte) error {
 		return fmt.Errorf("type %d is %w", kind, errTooNew)
 	}
 	return cmp.Or(d.err, err)
-}
-
-func mark(set map[string]bool, key string, present bool) {
-	if present {
-		set[key] = true
-	} else {
-		delete(set, key)
-	}
 }
 
 func (c *cluster) registerBroker(d *decoder, version uint64) {

@@ -49,7 +49,7 @@ type Options struct {
 	// HostFor, if set, may give a host that a client is to use for all of so
 	// many brokers. With "" the client gets those that they registered.
 	HostFor func(client *server.Client, brokers int) string
-	// CompactNow is the cleaner's.
+	// CompactNow has the cleaner compact this broker's replicas of a topic.
 	CompactNow func(ctx context.Context, topic string) ([]insight.Compaction, error)
 	// Authorizer is nil where everybody may do everything, and Audit where nothing is recorded.
 	Authorizer *acl.Authorizer

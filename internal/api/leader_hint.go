@@ -14,7 +14,7 @@ func needsLeaderHint(code int16) bool {
 
 // leaderHint names a partition's leader and adds its address to brokers, which
 // spares the client a Metadata request (KIP-951). The topic goes by id if that is set.
-func (v clusterView) leaderHint(name string, id kafka.UUID, index int32, brokers *[]wire.FetchBroker) (leader, epoch int32) {
+func (v clusterView) leaderHint(name string, id kafka.UUID, index int32, brokers *[]wire.Broker) (leader, epoch int32) {
 	topic := v.Topic(name)
 	if !id.IsZero() {
 		topic = v.TopicByID(id)
@@ -24,8 +24,8 @@ func (v clusterView) leaderHint(name string, id kafka.UUID, index int32, brokers
 	}
 	state := &topic.Partitions[index]
 	at, live := v.live(state.Leader)
-	if live && !slices.ContainsFunc(*brokers, func(b wire.FetchBroker) bool { return b.ID == at.id }) {
-		*brokers = append(*brokers, wire.FetchBroker{ID: at.id, Host: at.host, Port: at.port, Rack: at.rack})
+	if live && !slices.ContainsFunc(*brokers, func(b wire.Broker) bool { return b.ID == at.id }) {
+		*brokers = append(*brokers, wire.Broker{ID: at.id, Host: at.host, Port: at.port, Rack: at.rack})
 	}
 	return state.Leader, state.LeaderEpoch
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
@@ -23,9 +24,7 @@ type retention struct {
 
 func newRetention(options Options) *retention {
 	counter := func(name, help string) prometheus.Counter {
-		c := prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-		options.Metrics.MustRegister(c)
-		return c
+		return promauto.With(options.Metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	return &retention{
 		log:      options.Log,

@@ -30,11 +30,8 @@ type FetchResponse struct {
 	ErrorCode  int16
 	SessionID  int32
 	Partitions []FetchPartition // neighbours of one topic are grouped
-	Brokers    []FetchBroker    // sent from v16
+	Brokers    []Broker         // sent from v16
 }
-
-// FetchBroker is the Broker of a Fetch response.
-type FetchBroker = Broker
 
 // FetchPartition is the answer for one partition. Start from NewFetchPartition.
 type FetchPartition struct {

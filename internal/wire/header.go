@@ -1,5 +1,5 @@
 // Package wire puts frames and headers around kmsg's messages, and codes by
-// hand the two that carry records: Produce and Fetch.
+// hand the two that carry records, Produce and Fetch, and our own ReportLogs.
 //
 // It reads leniently (unknown tags and spare bytes pass) and writes exactly.
 // Decoding never copies record bytes, and never allocates for a count that the

@@ -8,7 +8,8 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// ReportLogsKey is a private API key. Only the controller listener serves it.
+// ReportLogsKey is a private API key. It has no route of its own: like any
+// request for the controller, it travels inside one of the quorum's.
 const ReportLogsKey = 10010
 
 // ReportLogsRequest tells the controller how far a broker's logs reach for
@@ -84,14 +85,13 @@ func (r *ReportLogsRequest) AppendTo(dst []byte) []byte {
 // ReadFrom implements kmsg.Request.
 func (r *ReportLogsRequest) ReadFrom(body []byte) error {
 	in := reader{rest: body, flexible: true}
-	long := func() int64 { return int64(in.int32())<<32 | int64(uint32(in.int32())) }
-	*r = ReportLogsRequest{BrokerID: in.int32(), BrokerEpoch: long()}
+	*r = ReportLogsRequest{BrokerID: in.int32(), BrokerEpoch: in.int64()}
 	for count := in.arrayLength(); count > 0 && in.err == nil; count-- {
 		var log LogReport
 		copy(log.TopicID[:], in.take(len(log.TopicID)))
-		log.Partition, log.LeaderEpoch, log.LastEpoch, log.EndOffset = in.int32(), in.int32(), in.int32(), long()
+		log.Partition, log.LeaderEpoch, log.LastEpoch, log.EndOffset = in.int32(), in.int32(), in.int32(), in.int64()
 		for epochs := in.arrayLength(); epochs > 0 && in.err == nil; epochs-- {
-			log.Epochs = append(log.Epochs, EpochStart{Epoch: in.int32(), Offset: long()})
+			log.Epochs = append(log.Epochs, EpochStart{Epoch: in.int32(), Offset: in.int64()})
 		}
 		in.skipTags()
 		r.Logs = append(r.Logs, log)
