@@ -53,7 +53,7 @@ func (n *Node) Authorization() Authorization {
 	return Authorization{
 		Enabled:        n.text("authorizer.class.name") != "",
 		SuperUsers:     splitPrincipals(n.text("super.users")),
-		AllowUncovered: n.text("allow.everyone.if.no.acl.found") == "true",
+		AllowUncovered: n.flag("allow.everyone.if.no.acl.found"),
 		AuditLog:       n.text("tidemark.audit.log"),
 	}
 }

@@ -23,7 +23,7 @@ func (n *Node) readCleaner() Cleaner {
 		IOBufferBytes:     int(n.number("log.cleaner.io.buffer.size")),
 		MaxBytesPerSecond: fraction(n.text("log.cleaner.io.max.bytes.per.second")),
 	}
-	if n.text("log.cleaner.enable") == "true" {
+	if n.flag("log.cleaner.enable") {
 		c.Threads = int(min(n.number("log.cleaner.threads"), maxCleanerThreads))
 	}
 	if c.DedupeBufferBytes <= 0 {

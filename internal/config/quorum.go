@@ -83,9 +83,9 @@ func (n *Node) readQuorum() error {
 		}
 	}
 	n.ElectionTimeout = max(n.duration("controller.quorum.election.timeout.ms"), minElectionTimeout)
-	n.ControlledShutdown = n.text("controlled.shutdown.enable") == "true"
-	n.UncleanElections = n.text("unclean.leader.election.enable") == "true"
-	if n.text("auto.leader.rebalance.enable") == "true" {
+	n.ControlledShutdown = n.flag("controlled.shutdown.enable")
+	n.UncleanElections = n.flag("unclean.leader.election.enable")
+	if n.flag("auto.leader.rebalance.enable") {
 		const centurySeconds = 100 * 365 * 24 * 60 * 60
 		n.PreferredLeaderInterval = time.Duration(min(n.number("leader.imbalance.check.interval.seconds"), centurySeconds)) * time.Second
 	}

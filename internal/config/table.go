@@ -3,8 +3,9 @@
 // Tidemark does with it. Reading server.properties, checking and resolving a
 // topic's settings, DescribeConfigs and the reference page all come from it.
 //
-// It reads only what providers and KAFKA_OPTS name. It promises that no setting is ignored in silence,
-// and that no password reaches an error, a warning or a description.
+// It opens no file but those that a provider or KAFKA_OPTS names. It promises
+// that no setting is ignored in silence, and that no password reaches an error,
+// a warning or a description.
 package config
 
 import (
@@ -17,7 +18,7 @@ import (
 var (
 	brokerTable = newTable(nodeSettings(), networkSettings(), logSettings(), retentionSettings(), compactionSettings(), tieredStorageSettings(),
 		quorumSettings(), replicationSettings(), groupSettings(), transactionSettings(),
-		shareGroupSettings(), streamsGroupSettings(), securitySettings(), authorizationSettings(), consoleSettings(), quotaSettings())
+		shareGroupSettings(), streamsGroupSettings(), securitySettings(), authorizationSettings(), consoleSettings(), limitSettings())
 	topicTable = newTable(topicSettings())
 )
 

@@ -20,12 +20,3 @@ func securitySettings() []*setting {
 		),
 	)
 }
-
-func quotaSettings() []*setting {
-	return slices.Concat(
-		unsupported("Java plug-in classes",
-			class("client.quota.callback.class", none),
-		),
-		limitSettings(),
-	)
-}

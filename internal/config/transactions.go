@@ -21,7 +21,7 @@ func (n *Node) readTransactions() Transactions {
 	return Transactions{
 		MaxTimeout:             n.duration("transaction.max.timeout.ms"),
 		IDExpiration:           n.duration("transactional.id.expiration.ms"),
-		VerifyPartitions:       n.text("transaction.partition.verification.enable") == "true",
+		VerifyPartitions:       n.flag("transaction.partition.verification.enable"),
 		TopicPartitions:        int32(n.number("transaction.state.log.num.partitions")),
 		TopicReplicationFactor: int16(n.number("transaction.state.log.replication.factor")),
 		TopicMinISR:            int(n.number("transaction.state.log.min.isr")),
