@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/logdir"
 	"github.com/tidemark-broker/tidemark/internal/producer"
 	"github.com/tidemark-broker/tidemark/internal/record"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
@@ -104,7 +105,7 @@ func FuzzInspect(f *testing.F) {
 	f.Fuzz(func(t *testing.T, log, other, text []byte) {
 		files := map[string][]byte{
 			firstName + ".log": log, firstName + ".index": other, firstName + ".timeindex": other, firstName + ".summary": other, abortedName: other,
-			testDir + "/00000000000000000002.snapshot": other, testDir + "/leader-epoch-checkpoint": text, "/data/" + recoveryPointsName: text,
+			testDir + "/00000000000000000002.snapshot": other, testDir + "/leader-epoch-checkpoint": text, "/data/" + logdir.RecoveryPointsName: text,
 		}
 		if len(log) >= record.HeaderSize {
 			// With a true CRC, the fuzzer reaches the records.

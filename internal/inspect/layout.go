@@ -14,16 +14,8 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/logdir"
 )
 
-// The checkpoint files of a data directory.
-const (
-	recoveryPointsName = "recovery-point-offset-checkpoint"
-	startOffsetsName   = "log-start-offset-checkpoint"
-	highWatermarksName = "replication-offset-checkpoint"
-	cleanedOffsetsName = "cleaner-offset-checkpoint"
-)
-
 func checkpointNames() []string {
-	return []string{recoveryPointsName, startOffsetsName, highWatermarksName, cleanedOffsetsName}
+	return []string{logdir.RecoveryPointsName, logdir.StartOffsetsName, logdir.HighWatermarksName, logdir.CleanedOffsetsName}
 }
 
 // kind is what a path names.
@@ -223,7 +215,7 @@ func (r *run) list(dir string, recorded *checkpoints) *partition {
 	}
 	p := &partition{dir: dir, checkpoints: recorded}
 	p.name, _ = logdir.ParsePartitionName(baseName(dir))
-	syncedTo, _ := p.recorded(recoveryPointsName)
+	syncedTo, _ := p.recorded(logdir.RecoveryPointsName)
 	var swaps []segment
 	unfinished := false
 	for _, entry := range entries {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/logdir"
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
@@ -76,10 +77,10 @@ func (r *run) verifyDataDirectory(dir string) {
 		}
 	}
 	// After a crash, the checkpoints may still list a partition that was deleted.
-	points := recorded.files[recoveryPointsName]
+	points := recorded.files[logdir.RecoveryPointsName]
 	for _, name := range points.partitions {
 		if recorded.clean && !present[name] && points.offsets[name] > 0 && r.stopped == nil {
-			r.report(Damage, filepath.Join(dir, recoveryPointsName), points.positionOf(name),
+			r.report(Damage, filepath.Join(dir, logdir.RecoveryPointsName), points.positionOf(name),
 				"partition %q had records when the node stopped, and is not in this directory", name)
 		}
 	}
@@ -155,9 +156,9 @@ func (p *partition) holdingBase(offset int64) (base int64) {
 // judgeGaps tells a lost segment from compaction. The topic's policy is not in
 // its directory, so this goes by the traces that a cleaning leaves.
 func (c *partitionCheck) judgeGaps() {
-	recoveryPoint, recorded := c.recorded(recoveryPointsName)
-	start, _ := c.recorded(startOffsetsName)
-	cleanedTo, _ := c.recorded(cleanedOffsetsName)
+	recoveryPoint, recorded := c.recorded(logdir.RecoveryPointsName)
+	start, _ := c.recorded(logdir.StartOffsetsName)
+	cleanedTo, _ := c.recorded(logdir.CleanedOffsetsName)
 	compacted := c.thinned || !c.missing(filepath.Join(c.dir, commitlog.CompactedName)) ||
 		slices.ContainsFunc(c.segments, func(s segment) bool { return s.swapping })
 	// A snapshot is written only once all before it is durable.
@@ -188,9 +189,9 @@ func (c *partitionCheck) verifyCheckpoints() {
 		}
 		severity, meaning := Repairable, "a start lowers it"
 		switch name {
-		case recoveryPointsName:
+		case logdir.RecoveryPointsName:
 			severity, meaning = Damage, "records that were synced are gone"
-		case highWatermarksName:
+		case logdir.HighWatermarksName:
 			meaning = "committed records are not on this replica, as after a power loss; a start lowers it"
 		}
 		c.report(severity, filepath.Join(c.checkpoints.dir, name), c.checkpoints.files[name].positionOf(c.name),
@@ -208,7 +209,7 @@ func (c *partitionCheck) verifyOtherFiles() {
 			c.report(Repairable, path, 0, "its segment is gone; a start removes it")
 		}
 	}
-	if _, recorded := c.recorded(recoveryPointsName); !recorded || c.next == 0 {
+	if _, recorded := c.recorded(logdir.RecoveryPointsName); !recorded || c.next == 0 {
 		return
 	}
 	path := filepath.Join(c.dir, commitlog.MetadataName)

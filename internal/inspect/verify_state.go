@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-broker/tidemark/internal/commitlog"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/logdir"
 	"github.com/tidemark-broker/tidemark/internal/producer"
 )
 
@@ -50,8 +51,8 @@ func (c *partitionCheck) startEpochs() *epochsCheck {
 			return nil
 		}
 	}
-	recoveryPoint, recorded := c.recorded(recoveryPointsName)
-	e.from, _ = c.recorded(startOffsetsName)
+	recoveryPoint, recorded := c.recorded(logdir.RecoveryPointsName)
+	e.from, _ = c.recorded(logdir.StartOffsetsName)
 	if e.history.Len() > 0 {
 		// Kafka drops the epochs below the log's start, long before it records that start.
 		_, first := e.history.Entry(0)

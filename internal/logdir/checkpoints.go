@@ -20,6 +20,14 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
+// The checkpoint files at the top of a data directory.
+const (
+	RecoveryPointsName = "recovery-point-offset-checkpoint"
+	StartOffsetsName   = "log-start-offset-checkpoint"
+	HighWatermarksName = "replication-offset-checkpoint"
+	CleanedOffsetsName = "cleaner-offset-checkpoint"
+)
+
 // checkpointKind is one of the files that hold an offset for each partition.
 type checkpointKind int
 
@@ -32,9 +40,7 @@ const (
 )
 
 func (k checkpointKind) fileName() string {
-	return [...]string{
-		"recovery-point-offset-checkpoint", "log-start-offset-checkpoint", "replication-offset-checkpoint", "cleaner-offset-checkpoint",
-	}[k]
+	return [...]string{RecoveryPointsName, StartOffsetsName, HighWatermarksName, CleanedOffsetsName}[k]
 }
 
 func (k checkpointKind) field(c *commitlog.Checkpoint) *int64 {

@@ -79,7 +79,7 @@ func formatStorage(c *call) error {
 	paths := slices.Compact(slices.Sorted(slices.Values(append([]string{settings.MetadataDir}, settings.LogDirs...))))
 	for _, path := range paths {
 		// The node gives the same id to the other directories when it starts.
-		switch _, err := os.Stat(filepath.Join(path, "meta.properties")); {
+		switch _, err := os.Stat(filepath.Join(path, logdir.IdentityName)); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return err
