@@ -76,7 +76,7 @@ func TestNoFile(t *testing.T) {
 		LogDirs: []string{"data"}, MetadataDir: "data",
 		HTTPAddress: "127.0.0.1:9080", LogLevel: "info", LogFormat: "console", MetricsMaxSeries: 60_000,
 		MetadataBytesBetweenSnapshots: 20 << 20, BrokerSessionTimeout: 2 * time.Second, BrokerHeartbeatInterval: time.Second / 2,
-		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, DefaultReplicationFactor: 1, MinInsyncReplicas: 1,
+		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, DefaultReplicationFactor: 1, MinInsyncReplicas: 1, MaxBrokerPartitions: 50_000,
 		MaxRequestBytes: 100 << 20, ConnectionsMaxIdle: 10 * time.Minute,
 		FetchMaxBytes: 55 << 20, FetchSessionSlots: 1000, MaxRequestPartitions: 2000, MaxInflatedBatchBytes: 256 << 20,
 		ReplicaLagTime: 30 * time.Second, ReplicaFetchers: 1, ReplicaFetchWait: 500 * time.Millisecond, ReplicaFetchBackoff: time.Second,
