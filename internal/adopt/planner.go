@@ -128,7 +128,7 @@ func (p *planner) addOtherSettings() error {
 
 func (p *planner) addBrokerSettings(scope metadata.SetConfig, settings map[string]string) error {
 	for _, key := range sortedKeys(settings) {
-		if scope.Scope == metadata.BrokerScope && (key == metadata.MinISRKey || key == "unclean.leader.election.enable") {
+		if scope.Scope == metadata.BrokerScope && (key == metadata.MinISRKey || key == metadata.UncleanElectionsKey) {
 			p.notice("this broker's own %s is left behind, as only a topic or the whole cluster can set it", key)
 			continue
 		}

@@ -217,7 +217,7 @@ func (a alteration) onBroker(image *metadata.Image, kept map[string]string) (pla
 	if next, err = config.AlterBroker(kept, a.changes); err != nil {
 		return place, nil, err
 	}
-	for _, key := range [...]string{metadata.MinISRKey, uncleanElectionsKey} {
+	for _, key := range [...]string{metadata.MinISRKey, metadata.UncleanElectionsKey} {
 		_, was := kept[key]
 		_, is := next[key]
 		// Kafka refuses even to delete a minimum that is not there.

@@ -5,9 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
-
-const uncleanElectionsKey = "unclean.leader.election.enable"
 
 // settle does whatever a partition's state allows and calls for: it finds a
 // leader, and completes a reassignment.
@@ -56,7 +55,7 @@ func (p *partition) electPreferred() bool {
 }
 
 func (c *Controller) allowsUnclean(p *partition) bool {
-	if value, set := p.draft.image.TopicSetting(p.topic, uncleanElectionsKey); set {
+	if value, set := p.draft.image.TopicSetting(p.topic, metadata.UncleanElectionsKey); set {
 		return strings.EqualFold(value, "true")
 	}
 	return c.settings.UncleanElections

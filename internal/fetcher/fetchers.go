@@ -8,8 +8,6 @@ package fetcher
 
 import (
 	"context"
-	"net"
-	"strconv"
 	"sync"
 
 	"go.uber.org/zap"
@@ -155,7 +153,7 @@ func (f *Fetchers) laneOf(p *partition.Partition) int {
 func (f *Fetchers) addressOf(image *metadata.Image, id int32) string {
 	if broker := image.Broker(id); broker != nil {
 		if e, ok := broker.Endpoint(f.options.Config.InterBrokerListener); ok {
-			return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+			return e.Address()
 		}
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,8 +93,11 @@ func (m *Image) CollidingTopic(name string) *Topic {
 // cluster that began on Kafka can hold topics that collide.
 func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") + "/" }
 
-// MinISRKey is the setting behind MinISR.
-const MinISRKey = "min.insync.replicas"
+// The settings that all replicas of a partition must share, as the controller obeys them.
+const (
+	MinISRKey           = "min.insync.replicas"
+	UncleanElectionsKey = "unclean.leader.election.enable"
+)
 
 // MinISR is the size below which a partition's ISR commits nothing.
 func (m *Image) MinISR(topic *Topic, partition int32) int {
@@ -277,3 +281,6 @@ type Endpoint struct {
 	// SecurityProtocol is numbered as on the wire, where 0 is PLAINTEXT.
 	SecurityProtocol int16
 }
+
+// Address gives the host and port in the form that is dialled.
+func (e Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }

@@ -3,9 +3,7 @@ package monitor
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -149,7 +147,7 @@ func (m *lagMeter) leader(broker *metadata.Broker) *leader {
 		if !found {
 			return nil
 		}
-		address = net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))
+		address = endpoint.Address()
 	}
 	if known := m.leaders[broker.ID]; known != nil && known.address == address {
 		return known

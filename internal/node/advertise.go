@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/server"
@@ -67,7 +66,7 @@ func (h hostChooser) describe(e metadata.Endpoint) string {
 	if h.everywhere[e.Listener] {
 		return "the address that each client came by"
 	}
-	return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port)))
+	return e.Address()
 }
 
 func ipOf(address net.Addr) netip.Addr {

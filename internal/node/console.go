@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"strconv"
 
 	"github.com/tidemark-broker/tidemark/internal/acl"
 	"github.com/tidemark-broker/tidemark/internal/console"
@@ -31,7 +30,7 @@ func (n *Node) withConsole(p *parts, routes web.Options) web.Options {
 	}
 	name := p.console.Listener
 	own := p.endpoints[slices.IndexFunc(p.endpoints, func(e metadata.Endpoint) bool { return e.Listener == name })]
-	advertised, bound := net.JoinHostPort(own.Host, strconv.Itoa(int(own.Port))), *n.Addr(name).(*net.TCPAddr)
+	advertised, bound := own.Address(), *n.Addr(name).(*net.TCPAddr)
 	options := console.Options{Seed: advertised, LocalOnly: bound.IP.IsLoopback(), ACLs: n.ACLs, Log: p.refusals}
 	if bound.IP.IsUnspecified() {
 		bound.IP = net.IPv4(127, 0, 0, 1)

@@ -9,8 +9,6 @@ package txnlink
 
 import (
 	"context"
-	"net"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -88,5 +86,5 @@ func (v *view) destination(id int32) (destination, error) {
 	if !found {
 		return destination{}, kafka.ListenerNotFound.Errorf("Broker %d has no listener %s.", id, v.settings.InterBrokerListener)
 	}
-	return destination{broker: id, address: net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port)))}, nil
+	return destination{broker: id, address: endpoint.Address()}, nil
 }
