@@ -93,7 +93,7 @@ func (p *compacted) open(disk *vfs.Mem) {
 	// Partitions without a metadata log beside them would be refused at the next start.
 	succeed(p.t, vfs.MkdirAll(disk, dirs.MetadataPath()))
 	succeed(p.t, vfs.ReplaceFile(disk, dirs.MetadataPath()+"/log", nil))
-	p.Log.Log, err = dirs.Open(p.Name, kafka.UUID{1}, p.logSettings())
+	p.Log.Log, err = dirs.BeginOpen(p.Name, kafka.UUID{1}, p.logSettings())()
 	succeed(p.t, err)
 	p.history = p.history[:p.Log.Log.End().Offset]
 }

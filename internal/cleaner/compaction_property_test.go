@@ -244,7 +244,7 @@ func TestAValueIsDurableBeforeItReplacesAnother(t *testing.T) {
 		tight := p.logSettings()
 		tight.SegmentBytes = 100
 		for i := range 8 {
-			slow, err := p.dirs.Open(kafka.TopicPartition{Topic: "slow", Partition: int32(i)}, kafka.UUID{2}, tight)
+			slow, err := p.dirs.BeginOpen(kafka.TopicPartition{Topic: "slow", Partition: int32(i)}, kafka.UUID{2}, tight)()
 			succeed(t, err)
 			for range 2 {
 				_, err = slow.Append(batchOfTexts("a=1").Batch(), 0)
