@@ -4,33 +4,29 @@ package internal_test
 import (
 	"go/build"
 	"os"
-	"slices"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
 
-// rows orders the packages. Each may import only from the rows before its own.
-var rows = [][]string{
-	{"insight", "kafka", "pace", "vfs", "memnet"},
-	{"record", "wire", "config"},
-	{"auth", "metadata", "producer", "isr", "assignor"},
-	{"acl", "audit", "commitlog", "raftlog", "controller", "group", "txn", "peer", "quota", "server"},
-	{"adopt", "logdir", "cleaner", "quorum"},
-	{"partition", "membership", "inspect"},
-	{"fetch", "fetcher", "coordinator", "txnlink"},
-	{"broker", "monitor"},
-	{"api", "web", "admin"},
-	{"console"},
-	{"node", "standin"},
-	{"devcluster"},
-	{"cli"},
-}
-
-func rowOf(name string) int {
-	return slices.IndexFunc(rows, func(row []string) bool { return slices.Contains(row, name) })
+// documentedRows reads each package's row from the table in the manual.
+func documentedRows(t *testing.T) map[string]int {
+	page, err := os.ReadFile("../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := map[string]int{}
+	for _, line := range regexp.MustCompile(`(?m)^\| (\d+) \| (.*?) \|`).FindAllStringSubmatch(string(page), -1) {
+		for name := range strings.SplitSeq(line[2], ", ") {
+			rows[strings.Trim(name, "`")], _ = strconv.Atoi(line[1]) // the pattern takes only digits
+		}
+	}
+	return rows
 }
 
 func TestPackagesImportOnlyFromEarlierRows(t *testing.T) {
+	rows := documentedRows(t)
 	entries, err := os.ReadDir(".")
 	if err != nil {
 		t.Fatal(err)
@@ -40,8 +36,8 @@ func TestPackagesImportOnlyFromEarlierRows(t *testing.T) {
 			continue
 		}
 		name := entry.Name()
-		if rowOf(name) < 0 {
-			t.Errorf("package %s has no row", name)
+		if _, listed := rows[name]; !listed {
+			t.Errorf("package %s has no row in docs/architecture.md", name)
 			continue
 		}
 		pkg, err := build.ImportDir(name, 0)
@@ -50,7 +46,7 @@ func TestPackagesImportOnlyFromEarlierRows(t *testing.T) {
 		}
 		for _, path := range pkg.Imports {
 			imported, ours := strings.CutPrefix(path, "github.com/tidemark-broker/tidemark/internal/")
-			if ours && rowOf(imported) >= rowOf(name) {
+			if ours && rows[imported] >= rows[name] {
 				t.Errorf("%s imports %s, which is not in an earlier row", name, imported)
 			}
 		}
