@@ -12,6 +12,7 @@ import (
 // Main runs the program that the process was called as, and gives the exit
 // status. Under the name of one of Kafka's tools, that is its stand-in.
 func Main() int {
+	paceCollector()
 	tool := standin.Find(os.Args[0])
 	if tool == nil {
 		return Run(os.Args[1:], os.Stdout, os.Stderr)
