@@ -66,7 +66,7 @@ func TestAllowingUncleanElectionsActsAtOnce(t *testing.T) {
 		c := newCluster(t, 3).assign(ids{1, 2, 3})
 		c.setISR(1, 2)
 		c.lose(2, 1)
-		allow := edit(kind, name, uncleanElectionsKey+"=TRUE")
+		allow := edit(kind, name, metadata.UncleanElectionsKey+"=TRUE")
 		c.handle(&kmsg.IncrementalAlterConfigsRequest{ValidateOnly: true, Resources: []kmsg.IncrementalAlterConfigsRequestResource{allow}})
 		wantSame(t, "the leader after a trial", c.state().Leader, kafka.NoNode)
 		c.must(c.alter(allow))

@@ -163,12 +163,12 @@ func TestUncleanElectionsFollowTheSetting(t *testing.T) {
 			c := newCluster(t, 3, func(s *Settings) { s.UncleanElections = test.file })
 			if test.cluster != "" {
 				d := newDraft(c.image)
-				d.setConfigs(&metadata.SetConfig{Scope: metadata.ClusterScope, Key: uncleanElectionsKey, Value: test.cluster})
+				d.setConfigs(&metadata.SetConfig{Scope: metadata.ClusterScope, Key: metadata.UncleanElectionsKey, Value: test.cluster})
 				c.commit(c.controller.adopt(d))
 			}
 			var configs []string
 			if test.topic != "" {
-				configs = append(configs, uncleanElectionsKey+"="+test.topic)
+				configs = append(configs, metadata.UncleanElectionsKey+"="+test.topic)
 			}
 			c.assign(ids{1, 2, 3}, configs...).setISR(1, 2)
 			c.lose(2, 1)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-broker/tidemark/internal/kafka"
+	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
 func TestReassignmentBegins(t *testing.T) {
@@ -107,7 +108,7 @@ func TestNewTargetKeepsAReplicaThatRecordsRestOn(t *testing.T) {
 }
 
 func TestCancelThatLosesRecordsIsFlagged(t *testing.T) {
-	c := newCluster(t, 3).assign(ids{1}, uncleanElectionsKey+"=true")
+	c := newCluster(t, 3).assign(ids{1}, metadata.UncleanElectionsKey+"=true")
 	c.must(c.reassign(2, 3))
 	c.setISR(1, 2)
 	c.restartCleanly(1)
