@@ -102,13 +102,13 @@ func differencesTable(t *testing.T) string {
 			name := filepath.Base(path)
 			area := fmt.Sprintf("[%s](../test/conformance/%s)", strings.ReplaceAll(strings.TrimSuffix(name, "_test.go"), "_", " "), name)
 			for _, d := range differencesIn(t, file, function) {
-				if row := tableRow(area, "`"+strings.TrimPrefix(function.Name.Name, "Test")+"`", d.answers, d.because); !slices.Contains(rows, row) {
+				if row := tableRow(area, d.because, d.answers); !slices.Contains(rows, row) {
 					rows = append(rows, row)
 				}
 			}
 		}
 	}
-	return "| Area | Test | Kafka → Tidemark | Why |\n|---|---|---|---|\n" + strings.Join(rows, "")
+	return "| Tests | In Tidemark | Error code: Kafka → Tidemark |\n|---|---|---|\n" + strings.Join(rows, "")
 }
 
 type statedDifference struct{ answers, because string }

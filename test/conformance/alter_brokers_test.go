@@ -74,7 +74,7 @@ func testBrokerRefusals(t *testing.T, c *client, self, all configResource) {
 		{edits(configResource{ResourceType: kmsg.ConfigResourceTypeClientMetrics, ResourceName: "m"}, "interval.ms=1000"), invalidRequest},
 	} {
 		c.wantVerdict(test.edited, differs(t, difference[code]{
-			kafka: none, tidemark: test.refusal, because: "what would not take effect is refused",
+			kafka: none, tidemark: test.refusal, because: "An unknown broker key, unclean elections for one broker, and client metrics are refused, as they would have no effect. Kafka stores them.",
 		}))
 	}
 	c.edit(self, "-misspelt.key", "-unclean.leader.election.enable")

@@ -187,7 +187,7 @@ func TestATopicChangesWhollyOrNotAtAll(t *testing.T) {
 	unknownOperation := edits(log, "flush.ms=5")
 	unknownOperation.Configs[0].Op = 4
 	c.wantVerdict(unknownOperation, differs(t, difference[code]{
-		kafka: unknownServerError, tidemark: invalidRequest, because: "the fault is the client's",
+		kafka: unknownServerError, tidemark: invalidRequest, because: "An unknown operation on a setting is the client's fault.",
 	}))
 
 	trial, replacing := editRequest(edits(log, "flush.ms=5")), replaceRequest(edits(log, "flush.ms=5"))

@@ -28,7 +28,7 @@ func listedRanges(response *kmsg.ApiVersionsResponse) map[kmsg.Key]versionRange 
 // oldestServed is the first version of a request of which Kafka 4 has dropped those before inKafka.
 func oldestServed(t *testing.T, inKafka int16) int16 {
 	t.Helper()
-	return differs(t, difference[int16]{kafka: inKafka, tidemark: 0, because: "clients that do not negotiate send the old versions"})
+	return differs(t, difference[int16]{kafka: inKafka, tidemark: 0, because: "Versions that Kafka 4 dropped are served, for clients that do not negotiate."})
 }
 
 func TestApiVersionsListsTheRanges(t *testing.T) {

@@ -189,7 +189,7 @@ func testEveryRoute(t *testing.T, node *guardedNode) {
 	for _, api := range call(admin, 0, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		served[api.ApiKey] = api
 		covered := slices.Contains(unguardedKeys, kmsg.Key(api.ApiKey)) || slices.ContainsFunc(rows, func(g guarded) bool { return g.request.Key() == api.ApiKey })
-		if !covered && !differs(t, difference[bool]{kafka: true, because: "Kafka has APIs that Tidemark lacks"}) {
+		if !covered && !differs(t, difference[bool]{kafka: true, because: "The APIs that Tidemark lacks are not advertised."}) {
 			t.Errorf("nothing says what %s needs", kmsg.NameForKey(api.ApiKey))
 		}
 	}

@@ -43,7 +43,7 @@ func TestFeaturesAreThoseOfKafka44(t *testing.T) {
 	levels := connect(t).finalizedFeatures()
 	for name, want := range map[string]int16{
 		"metadata.version": 33, "group.version": 1, "transaction.version": 2, "eligible.leader.replicas.version": 1,
-		"share.version": differs(t, difference[int16]{kafka: 2, because: "the features of share groups and streams groups are absent, so that clients do not try them"}),
+		"share.version": differs(t, difference[int16]{kafka: 2, because: "The features of share groups and streams groups are absent, so that clients do not try them."}),
 	} {
 		wantEqual(t, name, levels[name], want)
 	}
@@ -66,7 +66,7 @@ func TestUpdateFeaturesChecksEachUpdate(t *testing.T) {
 			{featureUpdate("metadata.version", 30, safeDowngrade), invalidUpdateVersion},
 			{featureUpdate("no.such.version", 1, upgrade), invalidUpdateVersion},
 			{featureUpdate("eligible.leader.replicas.version", 0, safeDowngrade), differs(t, difference[code]{
-				tidemark: invalidUpdateVersion, because: "eligible leader replicas cannot be turned off, as elections rely on them",
+				tidemark: invalidUpdateVersion, because: "Eligible leader replicas cannot be turned off, as elections rely on them.",
 			})},
 		} {
 			r := updateFeaturesRequest(test.update)
@@ -153,7 +153,7 @@ func TestLogLevelsThatAreRefused(t *testing.T) {
 	c.wantVerdict(edits(loggerResource(id+1), "root=INFO"), invalidRequest)
 	wantEqual(t, "the older request", c.replace(loggerResource(id), "root=INFO"), invalidRequest)
 	wantEqual(t, "there are more loggers", len(c.describeSettings(loggerResource(id))) > 1,
-		differs(t, difference[bool]{kafka: true, because: "a node has one logger, root, and none for Kafka's classes"}))
+		differs(t, difference[bool]{kafka: true, because: "A node has one logger, root, and none for Kafka's classes."}))
 }
 
 func (c *client) listConfigResources(kinds ...int8) (names []string) {
@@ -211,7 +211,7 @@ func TestChangesOfVotersThatAreRefused(t *testing.T) {
 	wantCode(t, "adding to another cluster", call(c, 1, add).ErrorCode, inconsistentClusterID)
 	wantCode(t, "removing from another cluster", call(c, 0, remove).ErrorCode, inconsistentClusterID)
 
-	const because = "a quorum that was founded with controller.quorum.voters can change its voters too"
+	const because = "A quorum that was founded with controller.quorum.voters can change its voters, so each request is judged."
 	add.ClusterID, remove.ClusterID = nil, nil
 	wantCode(t, "adding a voter again", call(c, 1, add).ErrorCode, differs(t, difference[code]{kafka: unsupportedVersion, tidemark: duplicateVoter, because: because}))
 	wantCode(t, "removing a stranger", call(c, 0, remove).ErrorCode, differs(t, difference[code]{kafka: unsupportedVersion, tidemark: voterNotFound, because: because}))

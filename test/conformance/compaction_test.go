@@ -192,7 +192,7 @@ func checkReadsInGaps(c *client) {
 	c.wantListed(tb.topic, before[1].MaxTimestamp, listed{Offset: 2, Timestamp: before[2].MaxTimestamp})
 	c.wantListed(tb.topic, before[3].MaxTimestamp, differs(c.t, difference[listed]{
 		kafka: noOffset(none), tidemark: listed{Offset: 5, Timestamp: before[5].MaxTimestamp},
-		because: "Kafka's search ends at a segment that cleaning has emptied, and misses the records after it",
+		because: "A search by time goes on past a segment that compaction has emptied. Kafka's misses the records after it.",
 	}))
 }
 

@@ -102,6 +102,6 @@ func TestCreatePartitionsOnTheOffsetsTopic(t *testing.T) {
 	r := growthOf(c.offsetsTopic().name, 51)
 	r.ValidateOnly = true
 	wantCode(t, "grow", only(t, call(c, createPartitionsVersion, r).Topics).ErrorCode, differs(t, difference[code]{
-		kafka: none, tidemark: invalidRequest, because: "another partition count would part groups from their offsets",
+		kafka: none, tidemark: invalidRequest, because: "The offsets topic takes no more partitions, as that would part groups from their offsets.",
 	}))
 }

@@ -56,7 +56,7 @@ func TestCreateTopicsAtEachVersion(t *testing.T) {
 }
 
 func TestCreateTopicsReturnsAUsableTopic(t *testing.T) {
-	mustWait := differs(t, difference[bool]{kafka: true, tidemark: false, because: "many programs write as soon as they have created"})
+	mustWait := differs(t, difference[bool]{kafka: true, tidemark: false, because: "A topic is usable when CreateTopics returns, as many programs write at once."})
 	c := connect(t)
 	for range 10 {
 		name := uniqueName()
@@ -253,7 +253,7 @@ func TestCreateTopicsJudgesNamesThatCollideInOneRequest(t *testing.T) {
 	results := c.tryCreate(createTopicsVersion, validationOf(newTopic(prefix+".a", 1), newTopic(prefix+"_a", 1)))
 	wantCode(t, "the first", results[prefix+".a"].ErrorCode, none)
 	wantCode(t, "the second", results[prefix+"_a"].ErrorCode, differs(t, difference[code]{
-		kafka: none, tidemark: invalidTopic, because: "the names collide just as they would in two requests",
+		kafka: none, tidemark: invalidTopic, because: "Names that differ only in a dot and an underscore collide within one request, as they would in two.",
 	}))
 }
 
@@ -269,7 +269,7 @@ func TestCreateTopicsLimitsThePartitionsOfARequest(t *testing.T) {
 			wantCode(t, fmt.Sprint(counts), results[asked.Topic].ErrorCode, policyViolation)
 		}
 	}
-	name, most := uniqueName(), differs(t, difference[int32]{kafka: 9999, tidemark: 10_000, because: "Kafka counts the topic itself too"})
+	name, most := uniqueName(), differs(t, difference[int32]{kafka: 9999, tidemark: 10_000, because: "A new topic may have 10,000 partitions. Kafka counts the topic itself too, and allows 9,999."})
 	wantCode(t, "at the limit", c.tryCreate(createTopicsVersion, validationOf(newTopic(name, most)))[name].ErrorCode, none)
 }
 
@@ -291,7 +291,7 @@ func TestTheLongestStringIsAnIllegalTopicName(t *testing.T) {
 	c, name := connect(t), strings.Repeat("x", math.MaxInt16)
 	wantCode(t, "metadata", c.describeTopic(name).ErrorCode, invalidTopic)
 	want := differs(t, difference[code]{
-		kafka: unknownServerError, tidemark: invalidTopic, because: "our message leaves the name out, and so fits in the response",
+		kafka: unknownServerError, tidemark: invalidTopic, because: "A name of the greatest length that a request can carry is refused like any illegal one.",
 	})
 	wantCode(t, "create", c.tryCreate(createTopicsVersion, createTopicsRequest(newTopic(name, 1)))[name].ErrorCode, want)
 	described := call(c, describeConfigsVersion, describeConfigsRequest(topicResource(name)))

@@ -257,6 +257,6 @@ func TestDescribeConfigsDescribesARepeatedResourceAgain(t *testing.T) {
 		described += len(result.Configs)
 	}
 	wantEqual(t, "descriptions", described, differs(t, difference[int]{
-		kafka: 300, tidemark: 101, because: "a small request must not buy a huge answer, so repeats are limited",
+		kafka: 300, tidemark: 101, because: "Only a request's first 100 repeats of a resource are described, so that a small request cannot buy a huge answer.",
 	}))
 }

@@ -52,7 +52,7 @@ func TestDescribeTopicPartitionsFields(t *testing.T) {
 
 	missing := uniqueName()
 	wantCode(t, "the empty name", only(t, c.describePage(10, nil, "").Topics).ErrorCode, differs(t, difference[code]{
-		kafka: unknownServerError, tidemark: invalidTopic, because: "it is an illegal name like any other",
+		kafka: unknownServerError, tidemark: invalidTopic, because: "An empty topic name is illegal like any other.",
 	}))
 	for _, name := range append(slices.DeleteFunc(illegalTopicNames(), func(name string) bool { return name == "" }), missing) {
 		wantEqual(t, "absent topic", only(t, c.describePage(10, nil, name).Topics), kmsg.DescribeTopicPartitionsResponseTopic{

@@ -135,7 +135,7 @@ func TestFetchByteLimits(t *testing.T) {
 	}
 
 	want := map[int32]served{0: differs(t, difference[served]{
-		kafka: notServed(unknownServerError), tidemark: servedUpTo(3, 0), because: "the first batch comes whatever the limits say",
+		kafka: notServed(unknownServerError), tidemark: servedUpTo(3, 0), because: "The first batch comes even under a negative byte limit, where Kafka fails.",
 	})}
 	wantServed(t, "a negative partition limit", call(c, fetchVersion, fetchRequest(upTo(-1, from(log, 0, 0)))), want)
 	r := fetchRequest(from(log, 0, 0))
@@ -238,7 +238,7 @@ func TestFetchRefusesAnUnknownIsolationLevel(t *testing.T) {
 	r.IsolationLevel = 2
 	// From version 7 on, Kafka fails the request as a whole.
 	wantServed(t, "partitions", call(c, 6, r), map[int32]served{0: notServed(differs(t, difference[code]{
-		kafka: unknownServerError, tidemark: invalidRequest, because: "the fault is the client's, and the code should say so",
+		kafka: unknownServerError, tidemark: invalidRequest, because: "An unknown isolation level is the client's fault.",
 	}))})
 }
 

@@ -82,7 +82,7 @@ func TestFetchOfAMissingPartitionBesideAnIdleOne(t *testing.T) {
 	log, consumer := c.createTopic(1), c.another()
 	poll := send(consumer, fetchVersion, longPoll(1, from(log, 0, 0), from(log, 1, 0)))
 	want := map[int32]served{0: servedUpTo(0), 1: notServed(unknownTopicOrPartition)}
-	if differs(t, difference[bool]{kafka: true, tidemark: false, because: "any error ends the wait, so that the client soon refreshes its metadata"}) {
+	if differs(t, difference[bool]{kafka: true, tidemark: false, because: "An error in any partition ends a long poll, so that the client soon refreshes its metadata."}) {
 		consumer.wantSilence()
 		c.produce(log, 0, batchOf("a"))
 		want[0] = servedUpTo(1, 0)

@@ -16,7 +16,7 @@ const manyRepeats = 2000
 func wantRepeatsBounded(t *testing.T, got int) {
 	t.Helper()
 	wantEqual(t, "the number of answers", got, differs(t, difference[int]{
-		kafka: manyRepeats, tidemark: 9, because: "answering every repeat lets a small request cost any amount of memory",
+		kafka: manyRepeats, tidemark: 9, because: "What a request names many times is answered only a few times, so that a small request cannot cost much memory.",
 	}))
 }
 

@@ -39,7 +39,7 @@ func TestGroupsSurviveTheirCoordinatorsDeath(t *testing.T) {
 	_, g = awaitGroupCoordinator(t, others, id)
 	g.resume(g.client, leader, follower)
 	g.wantState(groupStable, leader, follower)
-	if differs(t, difference[bool]{kafka: true, because: "an offset that was acknowledged must never read as absent, even before the new leader's high watermark has caught up"}) {
+	if differs(t, difference[bool]{kafka: true, because: "An acknowledged offset never reads as absent, even before a new coordinator's high watermark has caught up."}) {
 		eventually(t, "the group's offsets", func() error {
 			if len(g.offsets()) == 0 {
 				return errors.New("there are none")

@@ -110,7 +110,7 @@ func TestJoinGroupRefusalsCreateNoGroup(t *testing.T) {
 	wantCode(t, "join with no protocols", m.tryJoin().ErrorCode, inconsistentGroupProtocol)
 	m.protocols, m.protocolType = groupProtocols("range"), ""
 	wantCode(t, "join with no protocol type", m.tryJoin().ErrorCode, inconsistentGroupProtocol)
-	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "a refused request should leave nothing behind"}))
+	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "A refused join leaves no empty group behind."}))
 }
 
 func TestJoinGroupTakesSessionsAtTheLimits(t *testing.T) {
@@ -204,7 +204,7 @@ func TestJoinGroupChoosesTheProtocolByVote(t *testing.T) {
 func TestJoinGroupWithOddProtocols(t *testing.T) {
 	t.Parallel()
 	t.Run("the first of a repeated name counts", func(t *testing.T) {
-		if differs(t, difference[bool]{kafka: true, tidemark: false, because: "every join deserves an answer"}) {
+		if differs(t, difference[bool]{kafka: true, tidemark: false, because: "A join that names a protocol twice is answered. Kafka never completes that rebalance."}) {
 			t.Skip("Kafka never completes this rebalance")
 		}
 		m := groupTest(t).newMember()
@@ -238,7 +238,7 @@ func TestJoinGroupTwiceAnswersTheSecond(t *testing.T) {
 	g.awaitState(groupPreparing, leader, follower)
 	twin := leader.twin()
 	second := twin.beginJoin()
-	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "a request that is never answered blocks its connection for good"}) {
+	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "When a member joins again, its waiting join is answered, which would otherwise block its connection for good."}) {
 		wantCode(t, "the first join", first.await().ErrorCode, rebalanceInProgress)
 	} else {
 		leader.wantSilence()

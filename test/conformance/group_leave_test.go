@@ -61,7 +61,7 @@ func TestLeaveGroupEndsTheMembersHeldSync(t *testing.T) {
 	follower.wantSilence()
 	follower.twin().leave()
 	g.wantState(groupPreparing, leader)
-	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "a request that is never answered blocks its connection for good"}) {
+	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "When a member leaves, its waiting sync is answered, which would otherwise block its connection for good."}) {
 		wantCode(t, "the held sync", sync.await().ErrorCode, unknownMemberID)
 	}
 }
@@ -74,11 +74,11 @@ func TestLeaveGroupWithAnUnusedIDChangesNothingElse(t *testing.T) {
 		invited.leave()
 	}
 	takeAndLeave()
-	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "asking for ids must not pile up groups"}))
+	g.awaitState(differs(t, difference[string]{kafka: groupEmpty, tidemark: groupDead, because: "Taking a member id and leaving without a join leaves no empty group behind."}))
 	m := g.newMember()
 	g.settle(m)
 	takeAndLeave()
-	g.wantState(differs(t, difference[string]{kafka: groupPreparing, tidemark: groupStable, because: "the members are the same as before"}), m)
+	g.wantState(differs(t, difference[string]{kafka: groupPreparing, tidemark: groupStable, because: "Leaving with an id that never joined starts no rebalance, as the members are the same."}), m)
 }
 
 func TestLeaveGroupGivesUpAnUnusedID(t *testing.T) {

@@ -187,7 +187,7 @@ func testFullGroup(t *testing.T, g testGroup) {
 	g.wantState(groupStable, a, b, c)
 	wantEqual(t, "a member's generation on joining again", b.join().Generation, 3)
 	wantCode(t, "a static member's successor", g.newStaticMember("worker").tryJoin().ErrorCode,
-		differs(t, difference[code]{kafka: groupMaxSizeReached, tidemark: none, because: "a successor does not make the group larger"}))
+		differs(t, difference[code]{kafka: groupMaxSizeReached, tidemark: none, because: "A static member's successor may join a full group, as that makes it no larger."}))
 	b.leave()
 	invited.takeID()
 }

@@ -145,7 +145,7 @@ func TestOffsetCommitTooLargeForOneBatchStoresNothing(t *testing.T) {
 	g.store(orders, 7)
 	large := commitWithMetadata(orders, strings.Repeat("m", 4096))
 	large.Partitions = slices.Repeat(large.Partitions, 300)
-	refusal := differs(t, difference[code]{kafka: unknownServerError, tidemark: invalidCommitOffsetSize, because: "the code names the cause"})
+	refusal := differs(t, difference[code]{kafka: unknownServerError, tidemark: invalidCommitOffsetSize, because: "A commit that is too large for one batch gets a code that names the cause."})
 	wantEqual(t, "the outcomes", g.outsider().commitAt(offsetCommitVersion, large), slices.Repeat([]code{refusal}, 300))
 	wantEqual(t, "the offset", g.fetchOffsets(offsetFetchVersion, offsetsOf(orders, 0)), []committedOffset{committedAt(0, 7)})
 }
@@ -315,7 +315,7 @@ func TestOffsetDeleteDuringARebalance(t *testing.T) {
 		differs(t, difference[[]code]{
 			kafka:    []code{groupSubscribedToTopic, groupSubscribedToTopic, none},
 			tidemark: []code{groupSubscribedToTopic, none, groupSubscribedToTopic},
-			because:  "the subscriptions of the members as they are count, not those of the last generation",
+			because:  "During a rebalance, OffsetDelete goes by the members' present subscriptions, not those of the last generation.",
 		}))
 }
 

@@ -154,7 +154,7 @@ func TestGroupRecordsOfDeletions(t *testing.T) {
 	g.deleteOffsets(orders, slices.Repeat([]int32{0}, 100)...)
 	g.awaitTombstone(0, g.offsetKey(orders, 0))
 	wantEqual(t, "records of an offset that one request deleted 100 times", len(g.storedValues(0, g.offsetKey(orders, 0))),
-		differs(t, difference[int]{kafka: 101, tidemark: 2, because: "a tombstone for every repeat lets a small request fill the disk"}))
+		differs(t, difference[int]{kafka: 101, tidemark: 2, because: "An offset that one request deletes many times gets one tombstone, so that a small request cannot fill the disk."}))
 	g.deleteTopic(doomed.name)
 	g.awaitTombstone(0, g.offsetKey(doomed, 0))
 	wantCode(t, "delete the group", g.delete(), none)

@@ -110,5 +110,5 @@ func TestStaticMemberCannotUseAnIDHandedToADynamicOne(t *testing.T) {
 	m.takeID()
 	m.instance = new("worker")
 	wantCode(t, "join", m.tryJoin().ErrorCode,
-		differs(t, difference[code]{kafka: unknownServerError, tidemark: unknownMemberID, because: "a client recovers from this code by joining afresh"}))
+		differs(t, difference[code]{kafka: unknownServerError, tidemark: unknownMemberID, because: "A static member that uses a dynamic one's id gets a code on which clients join afresh."}))
 }

@@ -101,7 +101,7 @@ func TestSyncGroupRefusesAnAssignmentTooLargeToStore(t *testing.T) {
 	r := m.syncRequest(m)
 	r.GroupAssignment[0].MemberAssignment = make([]byte, 1<<20+1<<10)
 	wantCode(t, "sync", call(m.client, syncGroupVersion, r).ErrorCode,
-		differs(t, difference[code]{kafka: unknownServerError, tidemark: messageTooLarge, because: "the code names the cause"}))
+		differs(t, difference[code]{kafka: unknownServerError, tidemark: messageTooLarge, because: "An assignment that is too large to store gets a code that names the cause."}))
 	m.heartbeatUntil(rebalanceInProgress)
 	g.settle(m)
 }

@@ -87,7 +87,7 @@ func TestIdempotentStrangerMayStartAnywhere(t *testing.T) {
 	c.wantWritten("a gap after it", log, sequenced(4, 102, 1), refusedWith(outOfOrderSequenceNumber))
 
 	c.wantWritten("in a log that never held a record", c.createTopic(1), sequenced(0, 1, 1), differs(t, difference[written]{
-		kafka: written{}, tidemark: refusedWith(outOfOrderSequenceNumber), because: "the producer's first batch must have been lost",
+		kafka: written{}, tidemark: refusedWith(outOfOrderSequenceNumber), because: "In a log that never held a record, a producer must start at sequence 0, or else its first batch was lost.",
 	}))
 }
 

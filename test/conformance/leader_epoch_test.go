@@ -80,7 +80,7 @@ func TestEpochEndInALogsFirstEpoch(t *testing.T) {
 		unknown := noEpochEnd(unknownTopicOrPartition)
 		wantEqual(t, "ends", got, []epochEnd{{Offset: 2}, {Offset: 0}, noEpochEnd(none), noEpochEnd(none), unknown, unknown, unknown})
 		wantEqual(t, "epoch -2", only(t, c.epochEnds(version, endOfEpoch(log, 0, -2, -1))), differs(t, difference[epochEnd]{
-			kafka: epochEnd{Epoch: -2}, tidemark: noEpochEnd(none), because: "an epoch that cannot exist must not make a client truncate",
+			kafka: epochEnd{Epoch: -2}, tidemark: noEpochEnd(none), because: "A leader epoch below -1 has no end offset, so that no client truncates for it.",
 		}))
 	})
 }
@@ -92,7 +92,7 @@ func TestEpochEndAtVersionsThatKafkaDropped(t *testing.T) {
 	c.produce(log, 0, batchOf("a", "b"))
 	eachVersion(t, 0, 1, func(t *testing.T, c *client, version int16) {
 		asked := endOfEpoch(log, 0, 0, -1)
-		if differs(t, difference[bool]{kafka: false, tidemark: true, because: "clients that do not negotiate still send them"}) {
+		if differs(t, difference[bool]{kafka: false, tidemark: true, because: "OffsetForLeaderEpoch v0 and v1 are served, for clients that do not negotiate."}) {
 			wantEqual(t, "ends", c.epochEnds(version, asked), []epochEnd{{Epoch: since[int32](1, version, 0, -1), Offset: 2}})
 		} else {
 			send(c, version, epochEndsRequest(asked))

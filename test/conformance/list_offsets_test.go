@@ -112,7 +112,7 @@ func TestListOffsetsVersion0AnswersInAList(t *testing.T) {
 	c := connect(t)
 	log := c.createTopic(1)
 	c.produce(log, 0, batchOf("a", "b"))
-	if !differs(t, difference[bool]{kafka: false, tidemark: true, because: "clients that do not negotiate still send version 0"}) {
+	if !differs(t, difference[bool]{kafka: false, tidemark: true, because: "ListOffsets v0 is served, for clients that do not negotiate."}) {
 		send(c, 0, listOffsetsRequest(log, 0, latestTimestamp))
 		c.wantClosed()
 		return
@@ -173,6 +173,6 @@ func TestListOffsetsRefusesAnUnknownIsolationLevel(t *testing.T) {
 	r := listOffsetsRequest(c.createTopic(1), 0, latestTimestamp)
 	r.IsolationLevel = 2
 	wantEqual(t, "lookup", c.listOne(listOffsetsVersion, r), noOffset(differs(t, difference[code]{
-		kafka: unknownServerError, tidemark: invalidRequest, because: "the fault is the client's, and the code should say so",
+		kafka: unknownServerError, tidemark: invalidRequest, because: "An unknown isolation level is the client's fault.",
 	})))
 }

@@ -84,7 +84,7 @@ func checkBrokersFetchLimit(c *client) {
 
 func checkInflatedLimit(c *client) {
 	log, value := c.createTopic(1), strings.Repeat("x", 400_000)
-	want := differs(c.t, difference[code]{kafka: none, tidemark: invalidRecord, because: "a small batch must not buy unbounded work"})
+	want := differs(c.t, difference[code]{kafka: none, tidemark: invalidRecord, because: "A batch that inflates past tidemark.max.inflated.batch.bytes is refused, so that it cannot buy unbounded work."})
 	for _, codec := range batch.Codecs()[1:] {
 		c.produce(log, 0, batchOf(value, value).Compressed(codec))
 		wantCode(c.t, codec.String(), c.tryProduce(log, batchOf(value, value, value).Compressed(codec).Bytes()).ErrorCode, want)
@@ -140,7 +140,7 @@ func (l *restartedLogs) checkProducers(c *client) {
 	c.wantWritten("a retry in a rolled log", l.rolled, sequenced(0, 10, 2), written{Offset: 10})
 	c.wantWritten("a retry of an earlier batch", l.rolled, sequenced(0, 2, 2), differs(c.t, difference[written]{
 		kafka: refusedWith(outOfOrderSequenceNumber), tidemark: written{Offset: 2},
-		because: "Kafka's snapshot keeps only a producer's last batch, and a refused retry makes clients write records twice",
+		because: "After a restart, retries of a producer's last five batches are recognised. Kafka knows only the last, and a refused retry makes clients write twice.",
 	}))
 }
 

@@ -70,7 +70,7 @@ func (f *fortress) testBeforeLogin(t *testing.T) {
 	c := connectTo(t, f.addrs["SASL"])
 	c.handshake(1, "PLAIN")
 	asked := send(c, 4, noTopics())
-	if differs(t, difference[bool]{kafka: true, because: "a request is judged by its first bytes, and never decoded before a login"}) {
+	if differs(t, difference[bool]{kafka: true, because: "Another request in the middle of a login closes the connection undecoded. Kafka answers it first."}) {
 		wantEqual(t, "the brokers in mid-login", len(asked.await().Brokers), 0)
 	}
 	c.wantClosed()
@@ -149,7 +149,7 @@ func (f *fortress) testWrongPasswords(t *testing.T) {
 	c := connectTo(t, f.addrs["SASL"])
 	c.handshake(1, "SCRAM-SHA-256")
 	wantCode(t, "an unknown user's first message", c.authenticate("n,,n=nobody,r=abc").ErrorCode, differs(t, difference[code]{
-		kafka: saslAuthenticationFailed, tidemark: none, because: "an early refusal would show which users exist",
+		kafka: saslAuthenticationFailed, tidemark: none, because: "An unknown SCRAM user is refused only at the proof, as an early refusal would show which users exist.",
 	}))
 }
 
@@ -191,7 +191,7 @@ func (f *fortress) testFinalNonce(t *testing.T) {
 	wantCode(t, "the agreed nonce", answer.ErrorCode, none)
 	_, answer = finish(func(agreed string) string { return "ours" + agreed })
 	wantCode(t, "old librdkafka's nonce", answer.ErrorCode, differs(t, difference[code]{
-		kafka: saslAuthenticationFailed, tidemark: none, because: "librdkafka before 2.6.1 repeats its own SCRAM nonce, and could not log in",
+		kafka: saslAuthenticationFailed, tidemark: none, because: "A SCRAM client may repeat its own nonce, as librdkafka before 2.6.1 does.",
 	}))
 	c, answer := finish(func(agreed string) string { return agreed + "x" })
 	c.wantRefused(answer)

@@ -99,7 +99,7 @@ func (f *fortress) testSecrets(t *testing.T) {
 	wantEqual(t, "the password is described", strings.Contains(answer, loginPassword), false)
 	wantEqual(t, "the password is logged", strings.Contains(f.Output(), loginPassword), false)
 	token := f.issuer.Token("alice", nil)
-	if !differs(t, difference[bool]{kafka: true, because: "Kafka logs the tokens that it refuses"}) {
+	if !differs(t, difference[bool]{kafka: true, because: "A refused token is not logged."}) {
 		wantEqual(t, "a token is logged", strings.Contains(f.Output(), strings.Split(token, ".")[0]), false)
 	}
 }

@@ -100,7 +100,8 @@ func lastOutput(node *cluster.Node) string {
 	return output[max(0, len(output)-4096):]
 }
 
-// difference is a place where Tidemark departs from Kafka on purpose.
+// difference is a place where Tidemark departs from Kafka on purpose. Its reason
+// is printed in docs/compatibility.md, so it is a sentence that stands without the test.
 type difference[T any] struct {
 	kafka, tidemark T
 	because         string

@@ -145,7 +145,7 @@ func TestMetadataRefusesIDsThatItsVersionCannotAnswer(t *testing.T) {
 }
 
 func TestMetadataRefusesATopicWithNeitherNameNorID(t *testing.T) {
-	want := differs(t, difference[code]{kafka: unknownServerError, tidemark: invalidRequest, because: "the fault is the client's"})
+	want := differs(t, difference[code]{kafka: unknownServerError, tidemark: invalidRequest, because: "A topic with neither name nor id is the client's fault."})
 	eachVersion(t, 12, metadataVersion, func(t *testing.T, c *client, version int16) {
 		response := call(c, version, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{}}})
 		wantCode(t, "topic", only(t, response.Topics).ErrorCode, want)

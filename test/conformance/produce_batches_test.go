@@ -115,14 +115,14 @@ func TestProduceRefusesWhatKafkaMishandles(t *testing.T) {
 	c := connect(t)
 	log, good, misnumbered := c.createTopic(1), batchOf("a", "b"), batchOf("a", "b")
 	misnumbered.Records[0].OffsetDelta = 1
-	const unclear = "the fault is the client's, and the code should say so"
+	const unclear = "A malformed compressed batch gets INVALID_RECORD and not UNKNOWN_SERVER_ERROR, as it is the client's fault."
 	for name, test := range map[string]struct {
 		data    []byte
 		kafka   code
 		because string
 	}{
-		"wrong deltas":             {misnumbered.Bytes(), none, "two records would share an offset"},
-		"the start of a second":    {append(good.Bytes(), good.Bytes()[:30]...), none, "success would cover bytes that were dropped"},
+		"wrong deltas":             {misnumbered.Bytes(), none, "A batch with wrong offset deltas is refused, as two records would share an offset."},
+		"the start of a second":    {append(good.Bytes(), good.Bytes()[:30]...), none, "A batch with part of another after it is refused, as success would cover bytes that were dropped."},
 		"wrong deltas, compressed": {misnumbered.Compressed(batch.Gzip).Bytes(), unknownServerError, unclear},
 		"an unknown codec":         {good.Compressed(5).Bytes(), unknownServerError, unclear},
 		"not gzip":                 {good.Compressed(batch.Gzip).WithPayload(good.RecordBytes()), unknownServerError, unclear},
@@ -137,7 +137,7 @@ func TestProduceOfNullRecords(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	sent := send(c, produceVersion, produceRequest(c.createTopic(1), 0, nil))
-	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "every request deserves an answer"}) {
+	if differs(t, difference[bool]{kafka: false, tidemark: true, because: "Null records get INVALID_RECORD. Kafka never answers."}) {
 		wantEqual(t, "result", writtenByPartition(t, sent.await()), map[int32]written{0: refusedWith(invalidRecord)})
 	} else {
 		c.wantSilence()

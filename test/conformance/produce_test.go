@@ -94,7 +94,7 @@ func TestProduceRefusalCarriesNoOffsets(t *testing.T) {
 	wantEqual(t, "result", writtenOf(result), refusedWith(invalidTimestamp))
 	wantEqual(t, "append time", result.LogAppendTime, -1)
 	wantEqual(t, "log start", result.LogStartOffset, differs(t, difference[int64]{
-		kafka: 0, tidemark: -1, because: "every refusal looks alike, where Kafka gives the log start with only some",
+		kafka: 0, tidemark: -1, because: "No refusal carries the log start offset. Kafka gives it with some.",
 	}))
 }
 
@@ -205,7 +205,7 @@ func TestProduceOfNothing(t *testing.T) {
 
 func TestProduceAnswersOnceForAPartitionNamedTwice(t *testing.T) {
 	t.Parallel()
-	const because = "success for a batch that was dropped would lose an acknowledged write"
+	const because = "A partition that a request names twice is refused. Kafka drops one batch and reports success."
 	eachVersion(t, 12, produceVersion, func(t *testing.T, c *client, version int16) {
 		log, missing := c.createTopic(2), missingTopic()
 		first, last := batchOf("first").Bytes(), batchOf("last").Bytes()

@@ -159,7 +159,7 @@ func TestQuotaChangesAreChecked(t *testing.T) {
 	wantEqual(t, "an entity twice", verdicts(quotaEntry(user, rate(1)), quotaEntry(user, rate(2))), []code{invalidRequest})
 	wantEqual(t, "one of two", verdicts(quotaEntry(user, rate(0)), quotaEntry("ip=192.0.2.1", connections)), []code{none, invalidRequest})
 	wantEqual(t, "controller_mutation_rate", verdicts(quotaEntry(user, quotaOp{Key: "controller_mutation_rate", Value: 1})), []code{differs(t, difference[code]{
-		kafka: none, tidemark: invalidRequest, because: "a quota that is not enforced cannot be set",
+		kafka: none, tidemark: invalidRequest, because: "The quota controller_mutation_rate is not enforced, so it cannot be set.",
 	})})
 }
 
@@ -214,7 +214,7 @@ func TestAClientOverItsQuotaIsToldToPauseAndMuted(t *testing.T) {
 			response := call(limited, fetchVersion, fetchRequest(from(log, 0, 0)))
 			if response.ThrottleMillis > 0 {
 				wantEqual(t, "the topics beside a pause", len(response.Topics), differs(t, difference[int]{
-					kafka: 0, tidemark: 1, because: "what has been read is sent, and paid for by the pause",
+					kafka: 0, tidemark: 1, because: "A fetch over its quota gets its records, and pays by the pause. Kafka sends none.",
 				}))
 			}
 			return response.ThrottleMillis

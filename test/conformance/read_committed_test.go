@@ -61,7 +61,7 @@ func TestReadCommittedListsTheAbortedTransactionsThatItOverlaps(t *testing.T) {
 		wantEqual(t, "the last stable offset", got.LastStable, 8)
 	}
 	wantEqual(t, "the list for one batch", c.readStable(upTo(1, from(log, 0, 1))).Aborted, differs(t, difference[[][2]int64]{
-		kafka: [][2]int64{first, second, beyond}, tidemark: [][2]int64{first}, because: "transactions that begin after the batches sent are of no use",
+		kafka: [][2]int64{first, second, beyond}, tidemark: [][2]int64{first}, because: "A fetch lists no aborted transaction that begins after the batches that it returns.",
 	}))
 	wantEqual(t, "the list under read_uncommitted", len(c.fetchOne(fetchVersion, fetchRequest(from(log, 0, 0))).AbortedTransactions), 0)
 }

@@ -148,7 +148,7 @@ func TestTxnStateIsStoredSurvivesACrashAndExpires(t *testing.T) {
 	wantEqual(t, "the open transaction", open.state(), before)
 	_, errorCode := unheard.tryInit(initProducerIDVersion)
 	wantCode(t, "a retry of InitProducerId", errorCode, differs(t, difference[code]{
-		kafka: producerFenced, tidemark: none, because: "Kafka keeps a producer's epoch before only in memory, so a change of coordinator fences one that is retrying",
+		kafka: producerFenced, tidemark: none, because: "A retry of InitProducerId survives a change of coordinator. Kafka keeps the previous epoch only in memory.",
 	}))
 	brief.awaitState("CompleteAbort")
 	if fresh := c.coordStarted(); fresh.id <= brief.id {

@@ -97,7 +97,7 @@ func TestTxnInitByAZombieDuringATransaction(t *testing.T) {
 	_, errorCode := zombie.tryInit(initProducerIDVersion)
 	wantCode(t, "the zombie's InitProducerId", errorCode, producerFenced)
 	wantEqual(t, "the live producer's transaction", live.state().State, differs(t, difference[string]{
-		kafka: "CompleteAbort", tidemark: "Ongoing", because: "Kafka aborts before it looks at the epoch, so a zombie can hurt its successor",
+		kafka: "CompleteAbort", tidemark: "Ongoing", because: "A fenced producer's InitProducerId leaves its successor's transaction open. Kafka aborts it.",
 	}))
 }
 
