@@ -17,8 +17,8 @@ import (
 
 const (
 	busyRoundTrips = 10_000
-	// An idle period is a multiple of the checkpoint interval, which is the longest of the frequent timers.
-	idleMs = 5000
+	// These are multiples of the checkpoint interval, and the longer also of the cleaner's.
+	emptyRestMs, fullRestMs = 5000, 15_000
 	// settleMs lets the checkpoints and the collector finish with the work before.
 	settleMs = 6000
 )
@@ -48,7 +48,7 @@ func idleOnOneNode(ctx context.Context, r *round) ([]float64, error) {
 }
 
 func idleOnThreeNodes(ctx context.Context, r *round) ([]float64, error) {
-	empty, err := r.restingCPU(ctx, 0)
+	empty, err := r.restingCPU(ctx, 0, emptyRestMs)
 	if err != nil {
 		return nil, err
 	}
@@ -57,16 +57,16 @@ func idleOnThreeNodes(ctx context.Context, r *round) ([]float64, error) {
 		return nil, err
 	}
 	r.closeClients()
-	full, err := r.restingCPU(ctx, settleMs)
+	full, err := r.restingCPU(ctx, settleMs, fullRestMs)
 	return append(values, empty, full), err
 }
 
 // restingCPU returns the share of a core, in percent, that the nodes use while no client does anything.
-func (r *round) restingCPU(ctx context.Context, afterMs int) (float64, error) {
+func (r *round) restingCPU(ctx context.Context, afterMs, forMs int) (float64, error) {
 	if err := pause(ctx, time.Duration(r.scaled(afterMs))*time.Millisecond); err != nil {
 		return 0, err
 	}
-	took, err := r.measure(func() error { return pause(ctx, time.Duration(r.scaled(idleMs))*time.Millisecond) })
+	took, err := r.measure(func() error { return pause(ctx, time.Duration(r.scaled(forMs))*time.Millisecond) })
 	return 100 * took.cpu.Seconds() / took.elapsed.Seconds(), err
 }
 
