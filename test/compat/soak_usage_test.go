@@ -25,14 +25,14 @@ const (
 
 // A resource is something of which a node must not use ever more.
 type resource struct {
-	name   string
-	metric string // empty for the disk
-	unit   float64
-	slack  float64 // covers the clients that happen to be passing through
+	name  string
+	label string // before its value in the metrics or the heap profile; empty for the disk
+	unit  float64
+	slack float64 // covers the clients that happen to be passing through
 }
 
 var resources = []resource{
-	{"MB live heap", "go_memstats_heap_alloc_bytes", 1e6, 1},
+	{"MB live heap", "# HeapAlloc =", 1e6, 0.5},
 	{"MB resident", "process_resident_memory_bytes", 1e6, 5},
 	{"goroutines", "go_goroutines", 1, 10},
 	{"descriptors", "process_open_fds", 1, 10},
@@ -66,8 +66,6 @@ func watchUsage(t *testing.T, node *cluster.Node, length time.Duration) *usageWa
 
 func (w *usageWatch) sample() reading {
 	w.t.Helper()
-	// The first collection only moves the buffers in pools aside.
-	w.get("/debug/pprof/heap?gc=1")
 	heap := w.get("/debug/pprof/heap?gc=1")
 	now := w.read()
 
@@ -91,15 +89,17 @@ func (w *usageWatch) sample() reading {
 
 func (w *usageWatch) read() (now reading) {
 	w.t.Helper()
-	page := string(w.get("/metrics"))
+	// This is the sample's second collection, as the first only moves the buffers in pools aside.
+	// The heap in the metrics would include the garbage of making these pages.
+	page := string(w.get("/debug/pprof/heap?gc=1&debug=1")) + string(w.get("/metrics"))
 	for _, r := range resources {
 		var value float64
-		if r.metric == "" {
+		if r.label == "" {
 			value = float64(treeBytes(w.node.DataDir))
 		} else {
-			_, rest, _ := strings.Cut(page, "\n"+r.metric+" ")
+			_, rest, _ := strings.Cut(page, "\n"+r.label+" ")
 			_, err := fmt.Sscan(rest, &value)
-			must(w.t, "reading "+r.metric, err)
+			must(w.t, "reading "+r.label, err)
 		}
 		now = append(now, value/r.unit)
 	}
