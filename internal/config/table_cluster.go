@@ -46,7 +46,7 @@ func quorumSettings() []*setting {
 			long("socket.connection.setup.timeout.max.ms", "30000"),
 			long("socket.connection.setup.timeout.ms", "10000"),
 		),
-		notBuilt("adding and removing controllers",
+		notBuilt("controllers that join by themselves",
 			boolean("controller.quorum.auto.join.enable", "false"),
 		),
 	)

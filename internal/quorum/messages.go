@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
 
-// The private API keys of the controller listener. docs/metadata.md describes them.
+// The private API keys of the controller listener. docs/formats.md describes them.
 const (
 	HelloKey kmsg.Key = 10000 + iota
 	RaftKey

@@ -10,7 +10,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// The file is magic and a series of frames. docs/metadata.md has the layout.
+// The file is magic and a series of frames. docs/formats.md has the layout.
 const (
 	magic           = "TMRKWAL\n"
 	formatVersion   = 1
