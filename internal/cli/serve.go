@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -112,6 +113,10 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady
 	// may be this one again, passed on by a wrapper.
 	defer time.AfterFunc(time.Second, releaseSignals).Stop()
 	log.Info("stopping")
+	// A stop syncs many logs at once, so that the disk can serve them together. But a
+	// short sync keeps its processor, and on a few cores they would go one by one.
+	const stoppingProcessors = 32
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), stoppingProcessors))
 	if err := running.Stop(); err != nil {
 		return err
 	}
