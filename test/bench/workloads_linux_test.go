@@ -16,6 +16,7 @@ func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
 	t.Run("many partitions", func(t *testing.T) {
 		expectFigures(t, "-suite", "scale", "-workloads", "partitions,segments,failover,idle,idle-three")
 	})
+	t.Run("many clients", func(t *testing.T) { expectFigures(t, "-suite", "scale", "-workloads", "connections,groups") })
 	// Freezing each node would take seconds, and differs only in the signal.
 	t.Run("failover", func(t *testing.T) { expectFigures(t, "-suite", "failover", "-workloads", "kill,stop") })
 }

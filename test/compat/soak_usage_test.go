@@ -70,7 +70,8 @@ func (w *usageWatch) sample() reading {
 	now := w.read()
 
 	window := w.length / 6
-	warmUp, phase := max(window, leastWarmUp), ""
+	warmUp := max(window, leastWarmUp)
+	var phase string
 	switch elapsed := time.Since(w.began); {
 	case elapsed < warmUp:
 		return now
