@@ -149,6 +149,14 @@ func (f *fetcher) fetch(ctx context.Context, wait time.Duration) error {
 
 // store acts on the leader's answer for one partition.
 func (f *fetcher) store(ctx context.Context, r *replica, answer *kmsg.FetchResponseTopicPartition) error {
+	if f.session.isUnsent(r) {
+		// The request had no room for r, so the answer may be from an offset that r has left. Its batches
+		// could repeat others or leave a hole. The leader will say all again but its marks.
+		if answer.ErrorCode != 0 || answer.DivergingEpoch.Epoch != kafka.NoEpoch {
+			return nil
+		}
+		answer.RecordBatches = nil
+	}
 	switch code := kafka.ErrorCode(answer.ErrorCode); code {
 	case kafka.None:
 	case kafka.OffsetOutOfRange:

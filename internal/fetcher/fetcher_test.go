@@ -177,6 +177,36 @@ func TestMorePartitionsThanOneRequestNamesAreAllCopied(t *testing.T) {
 	})
 }
 
+func TestAnAnswerFromAnOffsetThatAReplicaHasLeftIsNotStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, 1)
+		p.leader.Write("t", 0, 10)
+		p.wantCommitted(0, 1)
+		p.fetchers.Close()
+		p.leader.Write("t", 0, 10)
+
+		followed, _ := p.follower.Get("t", 0).Following()
+		address := p.fetchers.addressOf(p.follower.Image(), 1)
+		f := newFetcher(p.fetchers.options, 1, address, partitiontest.BrokerEpoch, changes{followed.Partition: followed})
+		f.brake.throttle = p.fetchers.Throttle()
+		defer f.conn.Close()
+		defer f.deadline.Release()
+		// The first answer has the replica start afresh.
+		p.tamper.Store(new(func(answer *wire.FetchResponse) {
+			p.tamper.Store(nil)
+			answer.Partitions[0].CleanedByAll = 2
+		}))
+		// Twice the next request has no room for it: with its log emptied, and with it filled again.
+		for i, room := range []int{1, 0, 1, 0, 1} {
+			f.session.maxNamed = room
+			if err := f.fetch(t.Context(), 0); err != nil || len(f.resting) > 0 {
+				t.Fatalf("request %d gave %v, and %d replicas have failed", i, err, len(f.resting))
+			}
+		}
+		p.wantCommitted(0, 2)
+	})
+}
+
 func TestAChangeAmongManyPartitionsNamesOnlyItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 50)

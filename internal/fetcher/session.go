@@ -34,6 +34,7 @@ type session struct {
 	// id is 0 while the leader has granted none, and epoch 0 asks for a new one.
 	id, epoch         int32
 	partitionMaxBytes int32
+	maxNamed          int
 
 	replicas  map[key]*replica
 	unsent    map[key]*replica
@@ -54,7 +55,10 @@ func newSession(node *config.Node, brokerEpoch int64) session {
 	message.Version = fetchVersion
 	message.ReplicaState.ID, message.ReplicaState.Epoch = node.ID, brokerEpoch
 	message.MinBytes, message.MaxBytes = max(node.ReplicaFetchMinBytes, 1), node.ReplicaFetchResponseMaxBytes
-	return session{partitionMaxBytes: node.ReplicaFetchMaxBytes, replicas: map[key]*replica{}, unsent: map[key]*replica{}, message: message}
+	return session{
+		partitionMaxBytes: node.ReplicaFetchMaxBytes, maxNamed: maxNamed,
+		replicas: map[key]*replica{}, unsent: map[key]*replica{}, message: message,
+	}
 }
 
 func (s *session) isEmpty() bool { return len(s.replicas) == 0 }
@@ -72,6 +76,9 @@ func (s *session) add(r *replica) {
 }
 
 func (s *session) moved(r *replica) { s.unsent[keyOf(r)] = r }
+
+// isUnsent reports whether the leader has yet to hear where a replica stands.
+func (s *session) isUnsent(r *replica) bool { return s.unsent[keyOf(r)] != nil }
 
 func (s *session) remove(r *replica) {
 	delete(s.replicas, keyOf(r))
@@ -99,7 +106,7 @@ func (s *session) request(failed func(*replica, error)) *kmsg.FetchRequest {
 	}
 	wasLarge, named := len(s.unsent) > fewReplicas, 0
 	for k, r := range s.unsent {
-		if named++; named > maxNamed {
+		if named++; named > s.maxNamed {
 			break
 		}
 		delete(s.unsent, k)
