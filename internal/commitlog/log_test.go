@@ -103,7 +103,11 @@ func TestReadersHoldOnlySomeOfTheFiles(t *testing.T) {
 	equal(t, "the number of open files", r.store.files.queue.Len(), r.maxOpen)
 
 	last := bases[len(bases)-1]
-	for what, section := range map[string]vfs.Section{"a file that is held anyway": read(1, false), "an answer's first section": read(last, true)} {
+	copied, _, err := r.ReadForFollower(r.locate(last), r.End(), fillBytes, false)
+	check(t, err)
+	for what, section := range map[string]vfs.Section{
+		"a file that is held anyway": read(1, false), "an answer's first section": read(last, true), "a follower's section": copied,
+	} {
 		equal(t, "the length of "+what, section.Length, fillBytes)
 		section.Release()
 	}

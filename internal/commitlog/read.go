@@ -80,11 +80,20 @@ func (l *Log) BytesBetween(from, until Position) int64 {
 // rewrite has moved a position. One that a truncation has taken away gives
 // kafka.NotLeaderOrFollower, and one in a deleted segment kafka.OffsetOutOfRange.
 func (l *Log) Read(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
+	return l.readWithin(l.store.files.limit/2, from, until, maxBytes, atLeastOne)
+}
+
+// ReadForFollower is Read with more files to draw on, so that slow consumers don't hold up replication.
+func (l *Log) ReadForFollower(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
+	return l.readWithin(l.store.files.limit/4*3, from, until, maxBytes, atLeastOne)
+}
+
+func (l *Log) readWithin(maxLent int, from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
 	if from.Offset >= until.Offset || maxBytes < record.HeaderSize && !atLeastOne {
 		return vfs.Section{}, from, nil
 	}
 	err = l.look(func(v view) (err error) {
-		section, next, err = v.read(from, until, maxBytes, atLeastOne)
+		section, next, err = v.read(maxLent, from, until, maxBytes, atLeastOne)
 		return err
 	})
 	if err != nil || section.Length == 0 {
@@ -106,7 +115,7 @@ func (v view) current(p Position) (Position, error) {
 	return v.locate(p.Offset)
 }
 
-func (v view) read(from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
+func (v view) read(maxLent int, from, until Position, maxBytes int, atLeastOne bool) (section vfs.Section, next Position, err error) {
 	if from, err = v.current(from); err == nil {
 		until, err = v.current(until)
 	}
@@ -131,7 +140,7 @@ func (v view) read(from, until Position, maxBytes int, atLeastOne bool) (section
 	if next.at == from.at {
 		return vfs.Section{}, from, nil
 	}
-	file, err := s.lend(atLeastOne)
+	file, err := s.lend(maxLent, atLeastOne)
 	if file == nil {
 		return vfs.Section{}, from, err
 	}

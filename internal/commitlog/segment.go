@@ -95,13 +95,13 @@ func (s *segment) releaseLocked() {
 type loan segment
 
 // lend is acquire for a section, which stays open for as long as its reader
-// likes. One answer may have a section of every partition, so only half of the
-// open files are lent. Beyond that the file is nil, unless the reader insists.
-func (s *segment) lend(insist bool) (vfs.File, error) {
+// likes. One answer may have a section of every partition, so once more than
+// maxLent segments are lent the file is nil, unless the reader insists.
+func (s *segment) lend(maxLent int, insist bool) (vfs.File, error) {
 	files := &s.log.store.files
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !insist && s.loans == 0 && files.lent.Load() > int64(files.limit/2) {
+	if !insist && s.loans == 0 && files.lent.Load() > int64(maxLent) {
 		return nil, nil
 	}
 	file, err := s.acquireLocked()

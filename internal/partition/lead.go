@@ -77,7 +77,7 @@ func (p *Partition) ViewFor(follower Follower, leaderEpoch int32) (View, error) 
 	case err != nil:
 		return View{}, err
 	case p.role.lead.Follows(follower.ID):
-		view.limit = p.log.End()
+		view.limit, view.forFollower = p.log.End(), true
 		if view.highWatermark < view.epochStart {
 			// A follower counts on every marker below it, and after a restart this
 			// broker does not know which of them lie above the high watermark.

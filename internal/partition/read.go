@@ -21,6 +21,7 @@ type View struct {
 	lastStable    int64
 	epochStart    int64
 	cleanedByAll  int64
+	forFollower   bool
 	// LeaderEpoch is the epoch in which the view was taken.
 	LeaderEpoch int32
 	// Leading is false in a follower, whose log may be short or about to be cut.
@@ -122,6 +123,9 @@ func (v View) Available(from commitlog.Position) int64 {
 func (v View) Read(from commitlog.Position, maxBytes int, atLeastOne bool) (vfs.Section, commitlog.Position, error) {
 	if from.Offset >= v.limit.Offset {
 		return vfs.Section{}, from, nil
+	}
+	if v.forFollower {
+		return v.log.ReadForFollower(from, v.limit, maxBytes, atLeastOne)
 	}
 	return v.log.Read(from, v.limit, maxBytes, atLeastOne)
 }
