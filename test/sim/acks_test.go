@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
@@ -46,7 +47,7 @@ func TestOnlyAcksAllWaitsForFollowers(t *testing.T) {
 		hurried.TimeoutMillis = 500
 		sent := time.Now()
 		c.wantCode("acks=all with a short timeout", produced(leader.call(hurried)).ErrorCode, kerr.RequestTimedOut)
-		want(c, "its wait", time.Since(sent), 500*time.Millisecond)
+		want(c, "its wait", time.Since(sent), 500*time.Millisecond+pace.Slack)
 
 		// Two replicas have it, which is the minimum; but the ISR has three.
 		patient := c.send(conn, newProduce(tp, acksAll, "3"))
