@@ -34,7 +34,7 @@ type resource struct {
 var resources = []resource{
 	{"MB live heap", "# HeapAlloc =", 1e6, 0.5},
 	{"MB resident", "process_resident_memory_bytes", 1e6, 5},
-	{"goroutines", "go_goroutines", 1, 10},
+	{"goroutines", "go_goroutines", 1, 50}, // the active controller has up to 45 more than another node
 	{"descriptors", "process_open_fds", 1, 10},
 	{"MB on disk", "", 1e6, 5},
 }
