@@ -79,6 +79,12 @@ func (r *run) mustAlter(client *kgo.Client, topic string, settings ...string) {
 	r.await(topic+" has its new settings", func() bool { return r.alter(r.ctx, client, topic, settings...) })
 }
 
+// mustAlterLast first lets a change that its sender gave up on arrive, which could otherwise undo this one.
+func (r *run) mustAlterLast(client *kgo.Client, topic string, settings ...string) {
+	r.sleep(time.Second)
+	r.mustAlter(client, topic, settings...)
+}
+
 func (a *admin) reassign(ctx context.Context) { a.move(ctx, oneOf(a.rng, a.movable...)) }
 
 // move never asks for fewer replicas than the minimum ISR, which would weaken the promise.

@@ -84,7 +84,7 @@ func (c *compaction) nextRecord() *kgo.Record {
 func (c *compaction) finish() {
 	c.crew.dismiss()
 	c.mustWrite()
-	c.mustAlter(c.client, accountsTopic, "segment.ms", "100", "delete.retention.ms", "0", "min.cleanable.dirty.ratio", "0", "min.compaction.lag.ms", "0")
+	c.mustAlterLast(c.client, accountsTopic, "segment.ms", "100", "delete.retention.ms", "0", "min.cleanable.dirty.ratio", "0", "min.compaction.lag.ms", "0")
 	c.await("every replica of "+accountsTopic+" is fully compacted", func() bool {
 		c.sleep(cleanupInterval)
 		c.mustWrite(&kgo.Record{Key: []byte(tickKey), Value: []byte{}})

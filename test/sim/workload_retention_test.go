@@ -105,7 +105,7 @@ func (e *retention) finish() {
 		tight, most = limits{ms: 1, bytes: unlimited}, 0
 	}
 	e.ledger.allowDeletion(e.partition, tight)
-	e.mustAlter(e.client, eventsTopic, retentionSettings(tight)...)
+	e.mustAlterLast(e.client, eventsTopic, retentionSettings(tight)...)
 	e.await(fmt.Sprintf("no replica of %s has more than %d bytes", eventsTopic, most), func() bool {
 		e.sleep(cleanupInterval / 4)
 		return !slices.ContainsFunc(e.replicas(), func(m *machine) bool {
