@@ -91,7 +91,9 @@ func FuzzParseSnapshot(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseSnapshot(state.AppendSnapshot(nil)); err != nil || !reflect.DeepEqual(again, state) {
+		// The states may differ in one place: a producer's newest batch is stored with the time of its last marker.
+		stored := state.AppendSnapshot(nil)
+		if again, err := ParseSnapshot(stored); err != nil || !bytes.Equal(again.AppendSnapshot(nil), stored) {
 			t.Fatalf("error %v, or the state changed on its way through a snapshot", err)
 		}
 	})

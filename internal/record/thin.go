@@ -51,7 +51,7 @@ func (c *Codecs) NewThinner() *Thinner {
 // The result is b itself if nothing changes, and a bare header if no record
 // stays. It is valid until the next call. As with Each, keep must not wait.
 func (t *Thinner) Thin(b Batch, horizonMs int64, keep func(Keyed) bool) (Batch, error) {
-	if b.Count() == 0 {
+	if b.Count() == 0 && len(b) == HeaderSize {
 		return b, nil
 	}
 	p, err := t.codecs.open(b, math.MaxInt64)
