@@ -39,7 +39,7 @@ func suites() []suite {
 			name: "three-nodes", workloads: threeNodeWorkloads(), replicated: true, warmUp: 3 * time.Minute,
 			peakMemory: figure{"All of the above, mean of three nodes", "peak resident MB", lower, 8, 12},
 		},
-		{name: "failover", workloads: failoverWorkloads(), replicated: true},
+		{name: "failover", workloads: failoverWorkloads(), replicated: true, rounds: countedRounds},
 		partitionsSuite(),
 		toolsSuite(),
 		scaleSuite(),
