@@ -116,6 +116,24 @@ func TestATailThatEndsInTheLeadersGapIsNotTrusted(t *testing.T) {
 	}
 }
 
+func TestCommittedRecordsInTheLeadersGapAreNotReportedAsLost(t *testing.T) {
+	for policy, want := range map[string]int{"compact": 0, "delete": 1} {
+		t.Run(policy, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPair(t, 1)
+				p.follower.Commit(&metadata.SetConfig{Scope: metadata.TopicScope, TopicID: p.topic, Key: "cleanup.policy", Value: policy})
+				p.preload(p.follower, partition.Marks{HighWatermark: 4}, batchAt(0, 0, 2), batchAt(2, 0, 2))
+				p.preload(p.leader, partition.Marks{HighWatermark: 9}, batchAt(0, 0, 2), batchAt(8, 1, 1))
+				p.resume()
+				p.wantCommitted(0, 9)
+				if got := p.warnings.All(); len(got) != want {
+					t.Errorf("got the warnings %v, want %d", got, want)
+				}
+			})
+		})
+	}
+}
+
 func TestIdleReplicasLearnHowFarAllHaveCompacted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPair(t, 1)

@@ -199,9 +199,13 @@ func (f *fetcher) reconcile(r *replica, epoch int32, end int64) error {
 		return err
 	}
 	fields := []zap.Field{zap.Stringer("partition", r.Name()), zap.Int64("offset", cut), zap.Int32("leader", f.leader)}
-	if committedLost > 0 {
+	switch {
+	case committedLost > 0 && r.IsCompacted():
+		// A leader that copied a compacted log counts each gap to the epoch after it.
+		f.Log.Info("dropped a tail that the new leader does not have, perhaps as it was compacted away", append(fields, zap.Int64("committed", committedLost))...)
+	case committedLost > 0:
 		f.Log.Warn("dropped committed records that the new leader does not have", append(fields, zap.Int64("offsets", committedLost))...)
-	} else {
+	default:
 		f.Log.Info("dropped uncommitted records that the new leader does not have", fields...)
 	}
 	return nil

@@ -13,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/tidemark-broker/tidemark/internal/fetch"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
@@ -33,6 +35,7 @@ type pair struct {
 	fetches          *fetch.Service
 	fetchers         *Fetchers
 	topic            kafka.UUID
+	warnings         *observer.ObservedLogs
 	// named counts the partitions that requests have listed.
 	named, requests atomic.Int32
 	// tamper, if set, runs between the making of an answer and its sending.
@@ -50,7 +53,9 @@ func newPair(t *testing.T, partitions int32) *pair {
 	front := server.New(server.Options{Handler: p, Metrics: prometheus.NewRegistry()})
 	front.Serve("PLAINTEXT", listener, server.ListenerOptions{})
 	t.Cleanup(front.Close)
-	p.fetchers = New(Options{Config: p.follower.Config, Dial: network.Host("broker-2").Dial, Log: zap.NewNop(), Troubles: zap.NewNop()})
+	var core zapcore.Core
+	core, p.warnings = observer.New(zap.WarnLevel)
+	p.fetchers = New(Options{Config: p.follower.Config, Dial: network.Host("broker-2").Dial, Log: zap.New(core), Troubles: zap.NewNop()})
 	t.Cleanup(p.fetchers.Close)
 
 	for _, host := range []*partitiontest.Host{p.leader, p.follower} {

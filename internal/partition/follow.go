@@ -77,13 +77,16 @@ func (c Copy) Extend(batches []byte, leaders Marks) error {
 	})
 }
 
+// IsCompacted reports whether the topic's cleanup.policy includes compact.
+func (c Copy) IsCompacted() bool { return c.settings.Load().policy.Compact }
+
 // Front says how much of a follower's log has been deleted and compacted.
 type Front struct{ Start, CleanedTo int64 }
 
 // Front takes no I/O. CleanedTo is 0 unless the topic is compacted, which keeps it out of fetches.
 func (c Copy) Front() Front {
 	front := Front{Start: c.log.StartOffset()}
-	if c.settings.Load().policy.Compact {
+	if c.IsCompacted() {
 		front.CleanedTo = c.log.CleanedTo()
 	}
 	return front
@@ -107,7 +110,8 @@ func (c Copy) SaveFront() (front Front, err error) {
 // at or below our last one is epoch, and ends at end. If this log never had that
 // epoch, the next fetch finds another divergence, further back. It returns the
 // log's new end, and how many offsets below the high watermark were cut, which
-// takes an election of a replica that had lost them.
+// takes an election of a replica that had lost them, or had copied a log that
+// was compacted past them.
 func (c Copy) Reconcile(epoch int32, end int64) (cut, committedLost int64, err error) {
 	err = c.change(func() error {
 		cut = end
