@@ -56,12 +56,14 @@ func run(ctx context.Context, arguments []string) error {
 		if _, err := fmt.Fprintf(os.Stdout, "## %s\n\n%s\n", p.suite, table); err != nil {
 			return err
 		}
-		outcomes = append(outcomes, outcome{p, measured})
+		// After each suite, so that a long run that is cut short leaves its chart.
+		if outcomes = append(outcomes, outcome{p, measured}); o.chartPath != "" {
+			if err := os.WriteFile(o.chartPath, []byte(chart(outcomes)), 0o666); err != nil {
+				return err
+			}
+		}
 	}
-	if o.chartPath == "" {
-		return nil
-	}
-	return os.WriteFile(o.chartPath, []byte(chart(outcomes)), 0o666)
+	return nil
 }
 
 // tabulate carries out a plan. It returns its table, and each broker's results if it compares brokers.
