@@ -20,9 +20,15 @@ const (
 	mirrorSyncBytes = 16 << 20
 )
 
-// MovedName is a file that a mirror neither copies nor removes. It is for the
-// owner of the directories, to tell the copy from the original.
-const MovedName = "moved"
+// A mirror neither copies nor removes these files. They are for the owner of
+// the directories, to tell the copy from the original.
+const (
+	MovedName     = "moved"
+	MoveTagSuffix = ".move"
+)
+
+// IsMoveMark reports whether name is that of such a file.
+func IsMoveMark(name string) bool { return name == MovedName || strings.HasSuffix(name, MoveTagSuffix) }
 
 // Pace is told of the bytes that were copied, and waits until more may be. It
 // returns how many. An error ends the copying.
@@ -190,7 +196,7 @@ func (m *Mirror) copySegment(s *segment, size int64, end Position, pace Pace) (e
 // isMirroredAsItIs leaves out the segments, and files that are on their way to becoming something else.
 func isMirroredAsItIs(entry fs.DirEntry) bool {
 	_, suffix, ok := parseName(entry.Name())
-	return (!ok || suffix != logSuffix) && !isLeftover(entry) && entry.Name() != MovedName && !strings.HasSuffix(entry.Name(), vfs.TempSuffix)
+	return (!ok || suffix != logSuffix) && !isLeftover(entry) && !IsMoveMark(entry.Name()) && !strings.HasSuffix(entry.Name(), vfs.TempSuffix)
 }
 
 // copyOthers makes all the other files agree, whatever they are for.

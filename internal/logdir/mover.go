@@ -2,8 +2,6 @@ package logdir
 
 import (
 	"errors"
-	"fmt"
-	"path/filepath"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,13 +10,13 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
-// A partition moves in these steps.
+// A partition moves in these steps. The files that mark the two directories are in marks.go.
 //
-//	1. Copy it into <name>.<hex>-future, which holds the file "moved".   A start begins again.
+//	1. Mark it and <name>.<hex>-future, and copy it there.                A start begins again.
 //	2. With writers waiting: copy the rest, sync, write the checkpoints.  The same.
-//	3. Rename the copy to <name>, and sync that.                          A start takes the copy with "moved".
+//	3. Rename the copy to <name>, and sync that.                          A start takes the copy, if the marks agree.
 //	4. Rename the original away, and let writers go on.                   The same.
-//	5. Sync that, and remove "moved".
+//	5. Sync that, and remove the marks.
 
 const (
 	futureSuffix = "-future"
@@ -85,19 +83,14 @@ func (d *Dirs) run(m *move) (stopping bool) {
 	case err != nil && m.ctx.Err() == nil && !errors.Is(err, kafka.NotLeaderOrFollower):
 		d.options.Log.Error("cannot move a partition, which stays where it is", append(fields, zap.Error(err))...)
 	}
-	d.dropFuture(m.to, m.future)
+	if d.dropFuture(m.to, m.future) {
+		_ = d.options.Disk.Remove(m.tagIn(m.log.Dir())) // without the copy it means nothing
+	}
 	return false
 }
 
 func (d *Dirs) carry(m *move, from *directory) error {
-	// Only one directory of a partition may be marked, after a power loss too.
-	if err := d.checkSync(d.unmark(m.name, from)); err != nil {
-		return err
-	}
-	if err := d.checkSync(d.options.Disk.SyncDir(m.log.Dir())); err != nil {
-		return err
-	}
-	if err := d.options.Disk.SyncDir(m.future); err != nil {
+	if err := d.tag(m, from); err != nil {
 		return err
 	}
 	switchover := commitlog.Switchover{
@@ -120,19 +113,6 @@ func (d *Dirs) carry(m *move, from *directory) error {
 			return err
 		}
 	}
-}
-
-// unmark is step 5. An original that step 4 could not rename is left to a start, and keeps the mark needed.
-func (d *Dirs) unmark(tp kafka.TopicPartition, home *directory) error {
-	for dir := range d.holders(tp) {
-		if dir != home {
-			return fmt.Errorf("an old copy is still in %q", dir.path)
-		}
-	}
-	if err := d.syncRetirements(); err != nil {
-		return err
-	}
-	return ignoreMissing(d.options.Disk.Remove(filepath.Join(home.join(tp.String()), commitlog.MovedName)))
 }
 
 func (d *Dirs) pace(m *move, copied int) (next int, err error) {

@@ -3,7 +3,6 @@ package logdir
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -113,15 +112,17 @@ func (d *Dirs) replaceMove(tp kafka.TopicPartition, next *move) {
 }
 
 // dropFuture renames a copy first, so that no start takes its remains for a move to resume.
-func (d *Dirs) dropFuture(dir *directory, path string) {
+// It reports whether it could, which proves that the copy never took the partition's name.
+func (d *Dirs) dropFuture(dir *directory, path string) (renamed bool) {
 	deleted := strings.TrimSuffix(path, futureSuffix) + deletedSuffix
-	if d.options.Disk.Rename(path, deleted) == nil {
+	if renamed = d.options.Disk.Rename(path, deleted) == nil; renamed {
 		path = deleted
 	}
 	d.mu.Lock()
 	dir.retired++
 	d.mu.Unlock()
 	d.discard(path)
+	return renamed
 }
 
 // openLog needs mu.
@@ -161,7 +162,7 @@ func (d *Dirs) makeFuture(m *move) error {
 // isOurFuture passes over a copy that Kafka was making, which may be its only one.
 func (d *Dirs) isOurFuture(path string) bool {
 	entries, err := d.options.Disk.ReadDir(path)
-	return err == nil && (len(entries) == 0 || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == commitlog.MovedName }))
+	return err == nil && (len(entries) == 0 || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return commitlog.IsMoveMark(e.Name()) }))
 }
 
 // resumeMoves has the moves that the last run left begin afresh when their partitions open.
@@ -184,41 +185,6 @@ func (d *Dirs) heedPreference(tp kafka.TopicPartition) {
 	if dir != nil {
 		_ = d.place(tp, dir) // it has logged the cause, and the partition works where it is
 	}
-}
-
-// supersede removes the originals of a partition whose copy has taken over, and
-// then the mark by which a start tells the two apart.
-func (d *Dirs) supersede(tp kafka.TopicPartition, home *directory) error {
-	if len(d.data) == 1 || !d.wasMovedInto(home, tp) {
-		return nil
-	}
-	for dir := range d.holders(tp) {
-		if dir != home {
-			retired, err := d.retire(dir, tp, deletedSuffix)
-			if err != nil {
-				return err
-			}
-			d.discard(retired)
-		}
-	}
-	return d.unmark(tp, home)
-}
-
-func (d *Dirs) wasMovedInto(dir *directory, tp kafka.TopicPartition) bool {
-	_, err := d.options.Disk.Stat(filepath.Join(dir.join(tp.String()), commitlog.MovedName))
-	return err == nil
-}
-
-// chooseCopy picks among the directories that hold a partition under its topic id.
-func (d *Dirs) chooseCopy(tp kafka.TopicPartition, homes []*directory) (*directory, error) {
-	if len(homes) == 1 {
-		return homes[0], nil
-	}
-	moved := slices.DeleteFunc(slices.Clone(homes), func(dir *directory) bool { return !d.wasMovedInto(dir, tp) })
-	if len(moved) != 1 {
-		return nil, fmt.Errorf("it is in both %q and %q; move one copy out of log.dirs", homes[0].path, homes[1].path)
-	}
-	return moved[0], nil
 }
 
 func wake(signal chan struct{}) {

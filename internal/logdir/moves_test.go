@@ -77,7 +77,7 @@ func (n *node) wantOnlyIn(dir string) {
 		}
 	}
 	equal(n.t, "the directories", strings.Join(found, " "), dir+"/orders-0")
-	equal(n.t, "the number of marks", len(n.names(found[0], commitlog.MovedName)), 0)
+	equal(n.t, "the number of marks", len(n.names(found[0], "move")), 0)
 }
 
 func TestMoveCarriesEveryFileAndCheckpoint(t *testing.T) {
@@ -178,7 +178,8 @@ func TestMoveFollowsWhatHappensToTheLogMeanwhile(t *testing.T) {
 					n.beginSlowMove("/b", log.Size()*percent/100)
 					must(t, test.work(n, log))
 					n.store.Wait()
-					files := strings.ReplaceAll(n.tree("/a/orders-0"), "/a/", "/b/")
+					tag := "/a/orders-0/" + n.names("/a/orders-0", commitlog.MoveTagSuffix)[0] + "=\n"
+					files := strings.NewReplacer(tag, "", "/a/", "/b/").Replace(n.tree("/a/orders-0"))
 					n.finishMove()
 					n.wantOnlyIn("/b")
 					equal(t, "the files", n.tree("/b/orders-0"), files)

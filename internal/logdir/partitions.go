@@ -69,10 +69,7 @@ func (d *Dirs) open(tp kafka.TopicPartition, id kafka.UUID, settings commitlog.S
 	if len(homes) == 0 {
 		return d.create(tp, id, settings)
 	}
-	home, err := d.chooseCopy(tp, homes)
-	if err == nil {
-		err = d.supersede(tp, home)
-	}
+	home, err := d.settleCopies(tp, homes)
 	if err != nil {
 		return nil, err
 	}
