@@ -105,7 +105,6 @@ func (l *Log) BeginEpoch(epoch int32) error {
 func (l *Log) saveDueEpochs() {
 	l.mu.Lock()
 	due := l.epochsDue
-	l.epochsDue = false
 	l.mu.Unlock()
 	if !due {
 		return
@@ -129,11 +128,21 @@ func (l *Log) setEpochs(e epochs) {
 	l.store.schedule(l)
 }
 
+// saveEpochs leaves the file due if it fails, for ResumeWork or Close to try again.
 func (l *Log) saveEpochs(durable durability) error {
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()
-	e, _ := l.epochsAndEnd()
-	return l.replaceLocked(filepath.Join(l.dir, epochsName), e.encode(), durable)
+	l.mu.Lock()
+	e := l.epochs
+	l.epochsDue = false
+	l.mu.Unlock()
+	err := l.replaceLocked(filepath.Join(l.dir, epochsName), e.encode(), durable)
+	if err != nil {
+		l.mu.Lock()
+		l.epochsDue = true
+		l.mu.Unlock()
+	}
+	return err
 }
 
 // rewriteEpochs durably rids the file of the entries for records that are

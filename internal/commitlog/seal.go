@@ -50,7 +50,7 @@ func (l *Log) sealBelow(base int64) error {
 func (l *Log) ResumeWork() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.refusal == nil && (l.rolled != nil || l.flushDue) {
+	if l.refusal == nil && (l.rolled != nil || l.flushDue || l.epochsDue) {
 		l.store.schedule(l)
 	}
 }

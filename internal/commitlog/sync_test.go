@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"math"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -163,4 +164,31 @@ func TestSealingResumesOnceThereIsRoom(t *testing.T) {
 	r.losePower(nil)
 	r.wantFilled(7)
 	equal(t, "what recovery logs", r.logged.Len(), 0)
+}
+
+func TestEpochsAreWrittenOnceThereIsRoom(t *testing.T) {
+	for name, retry := range map[string]func(*rig){
+		"by a worker": func(r *rig) { r.ResumeWork(); r.store.Wait() },
+		"at close":    func(r *rig) { check(r.t, r.Close()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, defaultSettings())
+			r.fill(2)
+			r.fail(vfs.OpWrite, epochsName, errFull)
+			r.replicate(filled(2, 4, 3))
+			r.store.Wait()
+			r.mem().SetFault(nil)
+			retry(r)
+			equal(t, "the file", string(r.content(filepath.Join(r.dir, epochsName))), "0\n2\n0 0\n3 2\n")
+		})
+	}
+}
+
+func TestEpochsThatACloseCouldNotWriteAreRebuilt(t *testing.T) {
+	r := newRig(t, defaultSettings())
+	r.fill(2)
+	r.fail(vfs.OpWrite, epochsName, errFull)
+	r.replicate(filled(2, 4, 3))
+	r.restart(func() { r.mem().SetFault(nil) })
+	equal(t, "the epochs", string(r.epochs.encode()), "0\n2\n0 0\n3 2\n")
 }
