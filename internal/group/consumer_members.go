@@ -111,13 +111,13 @@ func (s *State) renewConsumer(now time.Time, g *group, m *consumer) {
 	} else {
 		m.sessionEnd = now.Add(s.timing(g.id).SessionTimeout)
 	}
-	s.alarms.ringBy(g, m.sessionEnd)
+	s.alarms.RingBy(g, m.sessionEnd)
 }
 
 // awaitStep gives m its rebalance timeout to do what it was told.
 func (s *State) awaitStep(now time.Time, g *group, m *consumer) {
 	m.deadline = now.Add(m.rebalanceTimeout())
-	s.alarms.ringBy(g, m.deadline)
+	s.alarms.RingBy(g, m.deadline)
 }
 
 // expireConsumers removes the members whose time is up. The classic ones go

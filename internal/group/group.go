@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-broker/tidemark/internal/alarm"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 )
 
@@ -80,9 +81,10 @@ type group struct {
 	gatherUntil time.Time
 	arrived     bool
 
-	// alarm is no later than any deadline in the group; zero when there is none.
-	alarm      time.Time
-	alarmIndex int
+	// Alarm rings no later than any deadline in the group. A renewed session leaves
+	// it alone, so heartbeats and commits never reorder the queue; it rings early,
+	// about once a session, and is then set anew.
+	alarm.Alarm
 }
 
 type member struct {

@@ -49,7 +49,7 @@ func (s *State) invite(now time.Time, g *group, memberID string, lifetime time.D
 	fresh := &invitation{group: g, memberID: memberID, end: now.Add(lifetime)}
 	g.invited[memberID] = s.invitations.PushBack(fresh)
 	s.invitationBytes += fresh.size()
-	s.alarms.ringBy(g, fresh.end)
+	s.alarms.RingBy(g, fresh.end)
 
 	for s.invitationBytes > maxInvitationBytes {
 		owner := s.withdraw(s.invitations.Front())

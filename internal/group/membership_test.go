@@ -168,7 +168,8 @@ func TestUnusedIDsTakeBoundedMemoryAndLeaveNothingBehind(t *testing.T) {
 	}
 	h.wantEqual(h.groups["9999"].invited[last] != nil, true)
 	h.pass(sessionTimeout)
-	h.wantEqual([]int{h.Len(), h.invitationBytes, len(h.alarms), len(h.log)}, []int{0, 0, 0, 0})
+	h.wantEqual([]int{h.Len(), h.invitationBytes, len(h.log)}, []int{0, 0, 0})
+	h.wantEqual(h.alarms.Next(), time.Time{})
 }
 
 func TestALeaderThatNeverSyncsIsRemoved(t *testing.T) {

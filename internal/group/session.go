@@ -26,7 +26,7 @@ func (s *State) Heartbeat(now time.Time, groupID string, who Identity, generatio
 
 func (s *State) renew(now time.Time, g *group, m *member) {
 	m.sessionEnd = now.Add(m.sessionTimeout)
-	s.alarms.ringBy(g, m.sessionEnd)
+	s.alarms.RingBy(g, m.sessionEnd)
 }
 
 // Leaver is a member that leaves. A static one may go by its instance id alone.

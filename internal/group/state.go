@@ -20,6 +20,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/tidemark-broker/tidemark/internal/alarm"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 	"github.com/tidemark-broker/tidemark/internal/record"
@@ -130,7 +131,7 @@ type State struct {
 	offsetTopics map[string]bool
 	// transactions holds the open ones, by producer id.
 	transactions map[int64]transaction
-	alarms       alarms
+	alarms       alarm.Queue[*group]
 	// sweepAt is when to try again to delete the offsets of deleted topics.
 	sweepAt time.Time
 	// checkAt is when the next retention check, or the next step of this one, is due.
@@ -206,7 +207,7 @@ func (s *State) forget(g *group) {
 	for _, place := range g.invited {
 		s.withdraw(place)
 	}
-	s.alarms.set(g, time.Time{})
+	s.alarms.Clear(g)
 	delete(s.groups, g.id)
 }
 

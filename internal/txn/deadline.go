@@ -1,9 +1,6 @@
 package txn
 
-import (
-	"container/heap"
-	"time"
-)
+import "time"
 
 const (
 	// retryDelay is the wait after a record that no client asked for was refused.
@@ -13,33 +10,29 @@ const (
 )
 
 // NextDeadline gives the time at which Expire is due; zero means never.
-func (s *State) NextDeadline() time.Time {
-	if len(s.alarms) == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(s.alarms[0].alarmMs)
-}
+func (s *State) NextDeadline() time.Time { return s.alarms.Next() }
 
 // Expire aborts transactions that have timed out and deletes ids that are idle.
 // If there are many, NextDeadline stays in the past.
 func (s *State) Expire(now time.Time) {
 	for range maxExpiredAtOnce {
-		if len(s.alarms) == 0 || s.alarms[0].alarmMs > now.UnixMilli() {
+		e, ringing := s.alarms.Ringing(now)
+		if !ringing {
 			return
 		}
-		s.attend(now, s.alarms[0])
+		s.attend(now, e)
 	}
 }
 
 func (s *State) schedule(e *entry) {
 	switch {
 	case e.Phase == Ongoing:
-		s.alarms.set(e, e.StartedMs+int64(e.TimeoutMs))
+		s.alarms.Set(e, time.UnixMilli(e.StartedMs+int64(e.TimeoutMs)))
 	case e.Phase.prepared():
 		// Only Marked moves it on.
-		s.alarms.clear(e)
+		s.alarms.Clear(e)
 	default:
-		s.alarms.set(e, e.UpdatedMs+s.expiration.Milliseconds())
+		s.alarms.Set(e, time.UnixMilli(e.UpdatedMs+s.expiration.Milliseconds()))
 	}
 }
 
@@ -57,47 +50,6 @@ func (s *State) attend(now time.Time, e *entry) {
 		err = s.store(now, e.id, nil)
 	}
 	if err != nil {
-		s.alarms.set(e, now.Add(retryDelay).UnixMilli())
+		s.alarms.Set(e, now.Add(retryDelay).Truncate(time.Millisecond))
 	}
-}
-
-const noAlarm = -1
-
-// alarms is a heap of entries, earliest first.
-type alarms []*entry
-
-func (a *alarms) set(e *entry, alarmMs int64) {
-	if e.alarmMs = alarmMs; e.alarmIndex == noAlarm {
-		heap.Push(a, e)
-	} else {
-		heap.Fix(a, e.alarmIndex)
-	}
-}
-
-func (a *alarms) clear(e *entry) {
-	if e.alarmIndex != noAlarm {
-		heap.Remove(a, e.alarmIndex)
-	}
-}
-
-func (a alarms) Len() int           { return len(a) }
-func (a alarms) Less(i, j int) bool { return a[i].alarmMs < a[j].alarmMs }
-
-func (a alarms) Swap(i, j int) {
-	a[i], a[j] = a[j], a[i]
-	a[i].alarmIndex, a[j].alarmIndex = i, j
-}
-
-func (a *alarms) Push(x any) {
-	e := x.(*entry)
-	e.alarmIndex = len(*a)
-	*a = append(*a, e)
-}
-
-func (a *alarms) Pop() any {
-	last := len(*a) - 1
-	e := (*a)[last]
-	(*a)[last], e.alarmIndex = nil, noAlarm
-	*a = (*a)[:last]
-	return e
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tidemark-broker/tidemark/internal/alarm"
 	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/record"
 )
@@ -41,7 +42,7 @@ type State struct {
 	expiration time.Duration
 
 	entries map[string]*entry
-	alarms  alarms
+	alarms  alarm.Queue[*entry]
 	// counts has the number of ids in each phase.
 	counts [dead]int
 
@@ -52,9 +53,8 @@ type State struct {
 type entry struct {
 	id string
 	Transaction
-	// alarmMs is when the entry next needs attention, if alarmIndex is not noAlarm.
-	alarmMs    int64
-	alarmIndex int
+	// Alarm rings when the entry next needs attention.
+	alarm.Alarm
 }
 
 // NewState returns a State without ids. It deletes those that are idle for as long as expiration.
@@ -106,13 +106,13 @@ func (s *State) Count() (ongoing, completing int) {
 func (s *State) apply(id string, t *Transaction) {
 	e := s.entries[id]
 	if e == nil {
-		e = &entry{id: id, alarmIndex: noAlarm}
+		e = &entry{id: id}
 		s.entries[id] = e
 	} else {
 		s.counts[e.Phase]--
 	}
 	if t == nil {
-		s.alarms.clear(e)
+		s.alarms.Clear(e)
 		delete(s.entries, id)
 		return
 	}
