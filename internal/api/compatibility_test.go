@@ -6,7 +6,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,42 +13,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/tidemark-broker/tidemark/internal/manualtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated parts of docs/compatibility.md")
 
 func TestCompatibilityPageIsCurrent(t *testing.T) {
-	const path = "../../docs/compatibility.md"
-	page := readText(t, path)
-	want := page
-	for name, content := range map[string]string{"apis": apiTable(t), "differences": differencesTable(t)} {
-		opening := "<!-- generated: " + name + " -->\n"
-		block := regexp.MustCompile("(?s)" + opening + ".*?<!-- end -->")
-		if !block.MatchString(want) {
-			t.Fatalf("%s lacks %q", path, opening)
-		}
-		want = block.ReplaceAllLiteralString(want, opening+"\n"+content+"\n<!-- end -->")
-	}
-	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if diff := cmp.Diff(page, want); diff != "" {
-		t.Errorf("%s is stale; run go test ./internal/api -run CompatibilityPage -update\n%s", path, diff)
-	}
+	manualtest.CheckGenerated(t, "../../docs/compatibility.md", *update, map[string]string{"apis": apiTable(t), "differences": differencesTable(t)})
 }
-
-func readText(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.ReplaceAll(string(content), "\r\n", "\n")
-}
-
-func tableRow(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 // apiTable holds the routes against Kafka's APIs, and demands a reason for each that is left out.
 func apiTable(t *testing.T) string {
@@ -59,8 +30,8 @@ func apiTable(t *testing.T) string {
 		served[strconv.Itoa(int(r.key))] = r
 	}
 	listeners := map[listenerKind]string{clients: "broker", controllers: "controller", clients | controllers: "broker, controller"}
-	table := "| Key | API | Kafka 4.4 | Tidemark | Listeners |\n|---|---|---|---|---|\n"
-	for _, line := range strings.Split(strings.TrimSpace(readText(t, "testdata/kafka-4.4.txt")), "\n")[1:] {
+	table := manualtest.Heading("Key", "API", "Kafka 4.4", "Tidemark", "Listeners")
+	for _, line := range strings.Split(strings.TrimSpace(manualtest.ReadText(t, "testdata/kafka-4.4.txt")), "\n")[1:] {
 		fields := strings.Split(line, "|")
 		key, name, versions, theirs, absence := fields[0], fields[1], fields[2], fields[3], fields[4]
 		r, isServed := served[key]
@@ -76,7 +47,7 @@ func apiTable(t *testing.T) string {
 				where += " (Kafka: " + theirs + ")"
 			}
 		}
-		table += tableRow(key, name, versions, ours, where)
+		table += manualtest.Row(key, name, versions, ours, where)
 	}
 	return table
 }
@@ -102,13 +73,13 @@ func differencesTable(t *testing.T) string {
 			name := filepath.Base(path)
 			area := fmt.Sprintf("[%s](../test/conformance/%s)", strings.ReplaceAll(strings.TrimSuffix(name, "_test.go"), "_", " "), name)
 			for _, d := range differencesIn(t, file, function) {
-				if row := tableRow(area, d.because, d.answers); !slices.Contains(rows, row) {
+				if row := manualtest.Row(area, d.because, d.answers); !slices.Contains(rows, row) {
 					rows = append(rows, row)
 				}
 			}
 		}
 	}
-	return "| Tests | In Tidemark | Error code: Kafka → Tidemark |\n|---|---|---|\n" + strings.Join(rows, "")
+	return manualtest.Heading("Tests", "In Tidemark", "Error code: Kafka → Tidemark") + strings.Join(rows, "")
 }
 
 type statedDifference struct{ answers, because string }

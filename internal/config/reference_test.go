@@ -4,23 +4,18 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/tidemark-broker/tidemark/internal/manualtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated parts of docs/configuration.md")
 
 func TestReferenceIsCurrent(t *testing.T) {
-	const path = "../../docs/configuration.md"
-	page := readFile(t, path)
-
-	want := page
-	for name, content := range map[string]string{
+	manualtest.CheckGenerated(t, "../../docs/configuration.md", *update, map[string]string{
 		"differences":    differencesTable(),
 		"without a file": withoutFileTable(),
 		"honoured":       honouredTable(),
@@ -28,37 +23,8 @@ func TestReferenceIsCurrent(t *testing.T) {
 		"unsupported":    byFeature(statusUnsupported),
 		"not built":      byFeature(statusNotBuilt),
 		"no effect":      strings.Join(keysByFeature(statusNoEffect)[""], ", ") + "\n",
-	} {
-		opening := "<!-- generated: " + name + " -->\n"
-		block := regexp.MustCompile("(?s)" + opening + ".*?<!-- end -->")
-		if !block.MatchString(want) {
-			t.Fatalf("%s lacks %q", path, opening)
-		}
-		want = block.ReplaceAllLiteralString(want, opening+"\n"+content+"\n<!-- end -->")
-	}
-
-	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if diff := cmp.Diff(page, want); diff != "" {
-		t.Errorf("%s is stale; run go test ./internal/config -run Reference -update\n%s", path, diff)
-	}
+	})
 }
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strings.ReplaceAll(string(content), "\r\n", "\n")
-}
-
-func heading(cells ...string) string {
-	return row(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
-}
-func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 func code(value string) string {
 	switch value {
@@ -74,20 +40,20 @@ func code(value string) string {
 }
 
 func differencesTable() string {
-	out := heading("Key", "Tidemark", "Kafka")
+	out := manualtest.Heading("Key", "Tidemark", "Kafka")
 	for _, key := range brokerTable.keys() {
 		if s := brokerTable[key]; s.kafkaFallback != "" {
-			out += row(code(key), code(s.fallback), code(s.kafkaFallback))
+			out += manualtest.Row(code(key), code(s.fallback), code(s.kafkaFallback))
 		}
 	}
 	return out
 }
 
 func withoutFileTable() string {
-	out := heading("Key", "With no file", "With a file")
+	out := manualtest.Heading("Key", "With no file", "With a file")
 	defaults := defaultsWithoutFile()
 	for _, key := range slices.Sorted(maps.Keys(defaults)) {
-		out += row(code(key), code(defaults[key]), code(brokerTable[key].fallback))
+		out += manualtest.Row(code(key), code(defaults[key]), code(brokerTable[key].fallback))
 	}
 	return out
 }
@@ -105,24 +71,24 @@ func allowed(s *setting) string {
 }
 
 func honouredTable() string {
-	out := heading("Key", "Default", "Values", "Live", "Meaning")
+	out := manualtest.Heading("Key", "Default", "Values", "Live", "Meaning")
 	for _, key := range brokerTable.keys() {
 		if s := brokerTable[key]; s.status == statusHonoured {
 			var live string
 			if s.whyFixed() == "" {
 				live = "yes"
 			}
-			out += row(code(key), code(s.fallback), allowed(s), live, s.doc)
+			out += manualtest.Row(code(key), code(s.fallback), allowed(s), live, s.doc)
 		}
 	}
 	return out
 }
 
 func topicReference() string {
-	out := heading("Key", "Broker key", "Default", "Values", "Meaning")
+	out := manualtest.Heading("Key", "Broker key", "Default", "Values", "Meaning")
 	for _, key := range topicTable.keys() {
 		s := topicTable[key]
-		out += row(code(key), code(s.next), code(new(Node).topicValue(s, Layers{})), allowed(s), s.documentation())
+		out += manualtest.Row(code(key), code(s.next), code(new(Node).topicValue(s, Layers{})), allowed(s), s.documentation())
 	}
 	return out
 }
@@ -138,16 +104,16 @@ func keysByFeature(status status) map[string][]string {
 }
 
 func byFeature(status status) string {
-	out := heading("Feature", "Broker keys")
+	out := manualtest.Heading("Feature", "Broker keys")
 	keys := keysByFeature(status)
 	for _, feature := range slices.Sorted(maps.Keys(keys)) {
-		out += row(feature, strings.Join(keys[feature], ", "))
+		out += manualtest.Row(feature, strings.Join(keys[feature], ", "))
 	}
 	return out
 }
 
 func TestSampleFile(t *testing.T) {
-	sample := readFile(t, "../../configs/server.properties")
+	sample := manualtest.ReadText(t, "../../configs/server.properties")
 	if n := load(t, sample); len(n.Warnings)+len(n.Notices) > 0 {
 		t.Errorf("the sample draws %q and %q", n.Warnings, n.Notices)
 	}
