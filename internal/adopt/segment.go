@@ -24,11 +24,9 @@ var errUnsound = errors.New("no sound batch starts there")
 // batchFile is a segment or a snapshot, open for reading.
 type batchFile struct {
 	vfs.File
-	path string
-	size int64
-	// window holds the file's bytes from windowAt on.
-	window   []byte
-	windowAt int64
+	path   string
+	size   int64
+	window vfs.Window
 }
 
 func openBatchFile(disk vfs.FS, path string) (*batchFile, error) {
@@ -40,7 +38,7 @@ func openBatchFile(disk vfs.FS, path string) (*batchFile, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &batchFile{File: file, path: path, size: size}, nil
+	return &batchFile{File: file, path: path, size: size, window: vfs.NewWindow(file, size, make([]byte, min(size, windowBytes)))}, nil
 }
 
 // bytesAt returns n bytes, which are valid until the next call.
@@ -48,17 +46,11 @@ func (f *batchFile) bytesAt(at int64, n int) ([]byte, error) {
 	if int64(n) > f.size-at {
 		return nil, errUnsound
 	}
-	if at < f.windowAt || at+int64(n) > f.windowAt+int64(len(f.window)) {
-		size := int(min(int64(max(n, windowBytes)), f.size-at))
-		if size > cap(f.window) {
-			f.window = make([]byte, size)
-		}
-		f.window, f.windowAt = f.window[:size], at
-		if err := vfs.ReadFull(f, f.window, at); err != nil {
-			return nil, fmt.Errorf("read %q at byte %d: %w", f.path, at, err)
-		}
+	data, err := f.window.BytesAt(at, n)
+	if err != nil {
+		return nil, fmt.Errorf("read %q at byte %d: %w", f.path, at, err)
 	}
-	return f.window[at-f.windowAt:][:n], nil
+	return data[:n], nil
 }
 
 // headerAt returns the header of a batch that ends within the file.

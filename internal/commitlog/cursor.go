@@ -40,14 +40,20 @@ type cursor struct {
 	at      int64 // where the current batch starts
 	limit   int64 // where the last batch ends
 
-	pool     *sync.Pool
-	buffer   *[]byte
-	window   []byte // the part of buffer that holds the file's bytes from windowAt on
-	windowAt int64
+	window vfs.Window
+	pool   *sync.Pool
+	buffer *[]byte // the window's
 }
 
+// newCursor borrows a buffer from pool, until close.
 func (s *segment) newCursor(file vfs.File, at, limit int64, pool *sync.Pool) cursor {
-	return cursor{segment: s, file: file, at: at, limit: limit, pool: pool, buffer: pool.Get().(*[]byte)}
+	c := s.cursorThrough(pool.Get().(*[]byte), file, at, limit)
+	c.pool = pool
+	return c
+}
+
+func (s *segment) cursorThrough(buffer *[]byte, file vfs.File, at, limit int64) cursor {
+	return cursor{segment: s, file: file, at: at, limit: limit, window: vfs.NewWindow(file, limit, *buffer), buffer: buffer}
 }
 
 func (c *cursor) close() { c.pool.Put(c.buffer) }
@@ -60,18 +66,13 @@ func (c *cursor) damaged(cause error) error {
 
 // bytesAt returns at least need bytes, which must lie below the limit and fit the buffer.
 func (c *cursor) bytesAt(at int64, need int) ([]byte, error) {
-	if at < c.windowAt || at+int64(need) > c.windowAt+int64(len(c.window)) {
-		c.window, c.windowAt = (*c.buffer)[:min(int64(len(*c.buffer)), c.limit-at)], at
-		if err := c.readFull(c.window, at); err != nil {
-			c.window = nil
-			return nil, err
-		}
-	}
-	return c.window[at-c.windowAt:], nil
+	data, err := c.window.BytesAt(at, need)
+	return data, c.unreadable(at, err)
 }
 
-func (c *cursor) readFull(buffer []byte, at int64) error {
-	if err := vfs.ReadFull(c.file, buffer, at); err != nil {
+// unreadable adds the place to an error, if there is one.
+func (c *cursor) unreadable(at int64, err error) error {
+	if err != nil {
 		return fmt.Errorf("read %s at byte %d: %w", c.segment.path(logSuffix), at, err)
 	}
 	return nil
@@ -117,7 +118,7 @@ func (c *cursor) batch(header record.Batch, large *[]byte) (record.Batch, error)
 			return nil, err
 		}
 		*large = slices.Grow((*large)[:0], size)[:size]
-		return *large, c.readFull(*large, c.at)
+		return *large, c.unreadable(c.at, vfs.ReadFull(c.file, *large, c.at))
 	}
 	data, err := c.bytesAt(c.at, size)
 	if err != nil {

@@ -120,7 +120,7 @@ func (scan *scanner) segment(ctx context.Context, v view, i int) error {
 		return err
 	}
 	defer s.Release()
-	c := cursor{segment: s.segment, file: file, at: at, limit: v.sizeOf(i), buffer: &scan.buffer}
+	c := s.cursorThrough(&scan.buffer, file, at, v.sizeOf(i))
 	for next := s.base; !c.done(); {
 		if err := ctx.Err(); err != nil {
 			return err

@@ -68,7 +68,10 @@ type run struct {
 }
 
 func newRun(disk vfs.FS, onFault func(Fault) error) *run {
-	return &run{disk: disk, codecs: record.NewCodecs(), onFault: onFault, totals: Totals{Faults: map[Severity]int64{}}}
+	return &run{
+		disk: disk, codecs: record.NewCodecs(), onFault: onFault,
+		totals: Totals{Faults: map[Severity]int64{}}, buffer: make([]byte, windowBytes),
+	}
 }
 
 func (r *run) report(severity Severity, file string, position int64, format string, args ...any) {

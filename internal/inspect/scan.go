@@ -31,15 +31,13 @@ type batch struct {
 type scanner struct {
 	*run
 	segment
-	file vfs.File
-	size int64
-	next int64 // the offset after the last sound batch
+	window vfs.Window
+	size   int64
+	next   int64 // the offset after the last sound batch
 
-	window   []byte
-	windowAt int64
-	effort   int64
-	failed   bool // a read has failed, and was reported
-	flawed   bool // some bytes are not a sound batch
+	effort int64
+	failed bool // a read has failed, and was reported
+	flawed bool // some bytes are not a sound batch
 }
 
 // scanned is what a scan learned of a segment as a whole.
@@ -62,7 +60,7 @@ func (r *run) scan(s segment, visit func(batch) bool) scanned {
 	defer file.Close()
 	r.totals.Segments++
 	r.totals.Bytes += size
-	sc := &scanner{run: r, segment: s, file: file, size: size, next: max(s.base, 0), effort: searchEffort * size}
+	sc := &scanner{run: r, segment: s, window: vfs.NewWindow(file, size, r.buffer), size: size, next: max(s.base, 0), effort: searchEffort * size}
 	header := make(record.Batch, record.HeaderSize)
 	for at := int64(0); at < size && !sc.failed && r.stopped == nil; {
 		cause := sc.frame(at, header)
@@ -98,19 +96,12 @@ func (sc *scanner) bytesAt(at int64, need int) []byte {
 	if sc.failed {
 		return nil
 	}
-	if at < sc.windowAt || at+int64(need) > sc.windowAt+int64(len(sc.window)) {
-		length := int(min(int64(max(need, windowBytes)), sc.size-at))
-		if cap(sc.buffer) < length {
-			sc.buffer = make([]byte, length)
-		}
-		sc.window, sc.windowAt = sc.buffer[:length], at
-		if err := vfs.ReadFull(sc.file, sc.window, at); err != nil {
-			sc.failed = true
-			sc.unreadable(sc.path, at, err)
-			return nil
-		}
+	data, err := sc.window.BytesAt(at, need)
+	if err != nil {
+		sc.failed = true
+		sc.unreadable(sc.path, at, err)
 	}
-	return sc.window[at-sc.windowAt:]
+	return data
 }
 
 // chunks visits a range of the file, and reports whether it got to the end.
