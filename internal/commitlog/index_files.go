@@ -69,8 +69,8 @@ func (s *segment) summarize() (summary, error) {
 // pinIndex brings the index into memory, so that entries can be added.
 func (s *segment) pinIndex() error { return s.withIndex((*index).pin) }
 
-// distrustIndex has the next user check the index files again.
-func (s *segment) distrustIndex() {
+// unmapIndex lets go of the index files, so that the next user checks them again.
+func (s *segment) unmapIndex() {
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	if !s.index.pinned {

@@ -106,11 +106,3 @@ func (s *segment) closeFormerFiles() {
 		s.unmapIndex()
 	}
 }
-
-func (s *segment) unmapIndex() {
-	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
-	if !s.index.pinned {
-		s.index.unload()
-	}
-}

@@ -190,7 +190,7 @@ func (s *segment) walk(size int64, start func(*index) landmark, visit func(heade
 	if mark.lastOffset != kafka.NoOffset {
 		// A mapped file was checked when it was mapped, but may have been overwritten since.
 		if header, err := c.header(); err != nil || header.LastOffset() != mark.lastOffset {
-			s.distrustIndex()
+			s.unmapIndex()
 			return errors.Join(err, c.damaged(errStaleIndex))
 		}
 	}

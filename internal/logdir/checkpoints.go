@@ -1,7 +1,6 @@
 package logdir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -76,9 +75,7 @@ func (f *checkpointFile) failedToWrite(attempted offsets) {
 }
 
 func sortedPartitions[V any](m map[kafka.TopicPartition]V) []kafka.TopicPartition {
-	return slices.SortedFunc(maps.Keys(m), func(a, b kafka.TopicPartition) int {
-		return cmp.Or(strings.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	return slices.SortedFunc(maps.Keys(m), kafka.TopicPartition.Compare)
 }
 
 // encode gives a version, a count and the entries.

@@ -103,20 +103,36 @@ func (n *Node) Addr(listener string) net.Addr {
 	return nil
 }
 
-// advertised gives the addresses that clients are sent to, with the blanks filled in.
+// advertised gives the addresses that clients are sent to.
 func (n *Node) advertised() ([]metadata.Endpoint, error) {
 	var endpoints []metadata.Endpoint
 	for _, l := range n.Config.Advertised {
-		if l.Port == 0 {
-			l.Port = n.Addr(l.Name).(*net.TCPAddr).Port
-		}
-		if l.Host == "" {
-			var err error
-			if l.Host, err = os.Hostname(); err != nil {
-				return nil, fmt.Errorf("advertised.listeners has no host for %s, and the machine has no name: %w; set one", l.Name, err)
-			}
+		if err := n.fillBlanks(&l); err != nil {
+			return nil, err
 		}
 		endpoints = append(endpoints, metadata.Endpoint{Listener: l.Name, Host: l.Host, Port: int32(l.Port), SecurityProtocol: int16(n.Config.Protocol(l.Name))})
 	}
 	return endpoints, nil
+}
+
+// controllerAddress is where other nodes reach this controller. It is empty if they cannot.
+func (n *Node) controllerAddress() string {
+	l, found := n.Config.AdvertisedController()
+	if !found || n.fillBlanks(&l) != nil {
+		return ""
+	}
+	return l.Address()
+}
+
+// fillBlanks gives an advertised listener the port that was bound and the machine's name, where it has none.
+func (n *Node) fillBlanks(l *config.Listener) (err error) {
+	if l.Port == 0 {
+		l.Port = n.Addr(l.Name).(*net.TCPAddr).Port
+	}
+	if l.Host == "" {
+		if l.Host, err = os.Hostname(); err != nil {
+			return fmt.Errorf("advertised.listeners has no host for %s, and the machine has no name: %w; set one", l.Name, err)
+		}
+	}
+	return nil
 }

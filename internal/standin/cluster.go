@@ -11,8 +11,8 @@ func clusterTool() *Tool {
 		name: "kafka-cluster", purpose: "Print a cluster's id or its brokers, or unregister a broker.", run: runCluster,
 		usage: "cluster-id|list-endpoints|unregister",
 		flags: []flag{
-			{"bootstrap-server b", "HOST:PORT", "the brokers to connect to, separated by commas"},
-			{"command-config config c", "FILE", "client properties, such as those for TLS and SASL"},
+			brokersFlag("bootstrap-server b"),
+			clientFileFlag("command-config config c"),
 			{"id i", "ID", "the broker to unregister"},
 			{"include-fenced-brokers", "", "list fenced brokers too"},
 		},

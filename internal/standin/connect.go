@@ -10,9 +10,17 @@ import (
 
 func connectionFlags(more ...flag) []flag {
 	return append([]flag{
-		{"bootstrap-server", "HOST:PORT", "the brokers to connect to, separated by commas"},
-		{"command-config", "FILE", "client properties, such as those for TLS and SASL"},
+		brokersFlag("bootstrap-server"),
+		clientFileFlag("command-config"),
 	}, more...)
+}
+
+func brokersFlag(names string) flag {
+	return flag{names, "HOST:PORT", "the brokers to connect to, separated by commas"}
+}
+
+func clientFileFlag(names string) flag {
+	return flag{names, "FILE", "client properties, such as those for TLS and SASL"}
 }
 
 // connect lets the overrides, which stand for flags, win over the client's properties.

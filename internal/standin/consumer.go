@@ -20,7 +20,7 @@ func consumerTool() *Tool {
 	return &Tool{
 		name: "kafka-console-consumer", purpose: "Write a topic's records to standard output.", run: runConsumer,
 		flags: []flag{
-			{"bootstrap-server", "HOST:PORT", "the brokers to connect to, separated by commas"},
+			brokersFlag("bootstrap-server"),
 			{"topic", "NAME", "the topic to read"},
 			{"include whitelist", "PATTERN", "a regular expression for the topics to read"},
 			{"group", "NAME", "read as a member of this group, and commit its offsets"},
@@ -30,7 +30,7 @@ func consumerTool() *Tool {
 			{"max-messages", "N", "stop after this many records"},
 			{"timeout-ms", "MS", "stop when no record comes for this long"},
 			{"isolation-level", "LEVEL", "read_uncommitted or read_committed"},
-			{"command-config consumer.config", "FILE", "client properties, such as those for TLS and SASL"},
+			clientFileFlag("command-config consumer.config"),
 			{"command-property consumer-property", "KEY=VALUE", "a client property; may be repeated"},
 			{"formatter-property property", "KEY=VALUE", "print.timestamp, .partition, .offset, .epoch, .headers, .key or .value; key., line. or headers.separator; null.literal"},
 			{"formatter-config", "FILE", "a file of formatter properties"},

@@ -13,8 +13,8 @@ func cubTool() *Tool {
 		name: "cub", purpose: "Wait until a cluster has a number of brokers.", run: runCub,
 		usage: "kafka-ready BROKERS SECONDS", misuseStatus: 2,
 		flags: []flag{
-			{"bootstrap-server bootstrap_broker_list b", "HOST:PORT", "the brokers to connect to, separated by commas"},
-			{"command-config config c", "FILE", "client properties, such as those for TLS and SASL"},
+			brokersFlag("bootstrap-server bootstrap_broker_list b"),
+			clientFileFlag("command-config config c"),
 			{"security_protocol s", "PROTOCOL", "the client property security.protocol"},
 		},
 	}

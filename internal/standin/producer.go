@@ -28,9 +28,9 @@ func producerShorthands() [][2]string {
 
 func producerTool() *Tool {
 	flags := []flag{
-		{"bootstrap-server broker-list", "HOST:PORT", "the brokers to connect to, separated by commas"},
+		brokersFlag("bootstrap-server broker-list"),
 		{"topic", "NAME", "the topic to write to"},
-		{"command-config producer.config", "FILE", "client properties, such as those for TLS and SASL"},
+		clientFileFlag("command-config producer.config"),
 		{"command-property producer-property", "KEY=VALUE", "a client property; may be repeated"},
 		{"reader-property property", "KEY=VALUE", "parse.key, key.separator, parse.headers, headers.delimiter, headers.separator, headers.key.separator, null.marker or ignore.error"},
 		{"reader-config", "FILE", "a file of reader properties"},
