@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -99,10 +100,12 @@ func describe(node *cluster.Node, topic string) ([]kmsg.MetadataResponseTopicPar
 }
 
 func callOnce(node *cluster.Node, request kmsg.Request) (kmsg.Response, error) {
-	conn, err := rawclient.Dial(node.Addr)
+	// A frozen node's queue of connections fills up, and a dial then gets no answer.
+	socket, err := net.DialTimeout("tcp", node.Addr, attemptTimeout)
 	if err != nil {
 		return nil, err
 	}
+	conn := rawclient.Over(socket)
 	defer conn.Close()
 	conn.Timeout = attemptTimeout
 	return conn.Call(request)

@@ -1,10 +1,10 @@
-// Command bench runs the same workloads on Tidemark and on Apache Kafka, one broker after the
-// other and from the same server.properties, and prints a Markdown table that compares them.
+// Command bench runs the same workloads on Tidemark and on Apache Kafka, from the same
+// server.properties, and prints a Markdown table that compares them.
 //
-// The client is franz-go, with acks=all and idempotence. A figure is the median of the last three
-// rounds. Kafka repeats each workload until its rounds stop improving, because a cold JVM is
-// several times slower than a warm one. CPU time and memory are the broker's own, from /proc, so
-// this runs only on Linux. Progress goes to standard error.
+// The client is franz-go, with acks=all and idempotence. A figure is the median of three
+// rounds, at which the brokers take turns. Before those, Kafka repeats the workload until its rounds
+// stop improving, because a cold JVM is several times slower than a warm one. CPU time and memory
+// are the broker's own, from /proc, so this runs only on Linux. Progress goes to standard error.
 //
 // Usage, from the test folder:
 //
@@ -72,11 +72,8 @@ func (p *plan) tabulate(ctx context.Context) (table string, measured map[cluster
 		table, err = p.measureGrowth(ctx)
 		return table, nil, err
 	}
-	measured = map[cluster.Kind]results{}
-	for _, kind := range p.brokers {
-		if measured[kind], err = p.measure(ctx, kind); err != nil {
-			return "", nil, fmt.Errorf("%s: %w", kind, err)
-		}
+	if measured, err = p.measure(ctx); err != nil {
+		return "", nil, err
 	}
 	return report(p, measured[cluster.Tidemark], measured[cluster.Kafka]), measured, nil
 }

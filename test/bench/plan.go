@@ -73,68 +73,116 @@ func startReplicated(options cluster.Options) (*cluster.Cluster, error) {
 	return cluster.StartCluster(options.Kind, cluster.Combined, options.Settings)
 }
 
-// measure runs every workload of the plan on one broker.
-func (p *plan) measure(ctx context.Context, kind cluster.Kind) (_ results, err error) {
-	measured := results{values: map[figure]float64{}}
-	var shared []*cluster.Node
+// A contender is one broker, for as long as a plan runs.
+type contender struct {
+	kind   cluster.Kind
+	shared []*cluster.Node
+	// history has the values of the present workload's rounds.
+	history [][]float64
+	results
+}
+
+// measure runs every workload of the plan on each of its brokers.
+func (p *plan) measure(ctx context.Context) (_ map[cluster.Kind]results, err error) {
+	var contenders []*contender
+	for _, kind := range p.brokers {
+		contenders = append(contenders, &contender{kind: kind, results: results{values: map[figure]float64{}}})
+	}
 	defer func() {
-		for _, node := range shared {
-			err = errors.Join(err, node.Crashed(), node.Close())
+		for _, c := range contenders {
+			for _, node := range c.shared {
+				err = errors.Join(err, node.Crashed(), node.Close())
+			}
 		}
 	}()
 	for _, w := range p.workloads {
-		if shared == nil && w.sharesNodes() {
-			if shared, err = p.suite.startNodes(kind); err != nil {
-				return results{}, err
-			}
-			for _, node := range shared {
-				fmt.Fprintf(p.progress, "%s is process %d\n", node, node.PID())
-			}
-		}
-		if err := p.repeat(ctx, w, kind, shared, &measured); err != nil {
-			return results{}, fmt.Errorf("%s: %w", w, err)
+		if err := p.compare(ctx, w, contenders); err != nil {
+			return nil, err
 		}
 	}
-	if p.suite.peakMemory == (figure{}) {
-		return measured, nil
-	}
-	for _, node := range shared {
-		peak, err := node.PeakResidentMB()
-		if err != nil {
-			return results{}, err
+	measured := map[cluster.Kind]results{}
+	for _, c := range contenders {
+		if err := c.notePeakMemory(p.suite.peakMemory); err != nil {
+			return nil, err
 		}
-		measured.values[p.suite.peakMemory] += peak / float64(len(shared))
+		measured[c.kind] = c.results
 	}
 	return measured, nil
 }
 
-// repeat runs rounds of a workload until there are enough, and records their medians.
-func (p *plan) repeat(ctx context.Context, w workload, kind cluster.Kind, shared []*cluster.Node, into *results) error {
-	warms := kind == cluster.Kafka && w.sharesNodes() && p.warmUp > 0
-	var history [][]float64
-	for began := time.Now(); ; {
-		values, err := p.runRound(ctx, w, kind, shared, len(history)+1)
+func (c *contender) notePeakMemory(f figure) error {
+	if f == (figure{}) {
+		return nil
+	}
+	for _, node := range c.shared {
+		peak, err := node.PeakResidentMB()
 		if err != nil {
 			return err
 		}
-		history = append(history, values)
-		fmt.Fprintf(p.progress, "%s, %s, round %d: %s\n", kind, w, len(history), describeRound(w.figures, values))
+		c.values[f] += peak / float64(len(c.shared))
+	}
+	return nil
+}
 
-		elapsed := time.Since(began)
-		if len(history) < p.rounds || warms && elapsed < p.warmUp {
-			continue
-		}
-		if !warms || !improving(w.figures, history) {
-			break
-		}
-		if elapsed >= 2*p.warmUp {
-			into.unsettled = append(into.unsettled, w.name)
-			break
+// compare warms each broker up, and then lets them take turns at the rounds that count.
+// A shared machine's speed drifts within minutes, and in turns the drift falls on both.
+func (p *plan) compare(ctx context.Context, w workload, contenders []*contender) error {
+	counted := min(p.rounds, countedRounds)
+	for _, c := range contenders {
+		if err := p.warm(ctx, w, c, p.rounds-counted); err != nil {
+			return err
 		}
 	}
-	for i, f := range w.figures {
-		into.values[f] = recentMedian(history, i)
+	for range counted {
+		for _, c := range contenders {
+			if err := p.addRound(ctx, w, c); err != nil {
+				return err
+			}
+		}
 	}
+	for _, c := range contenders {
+		for i, f := range w.figures {
+			c.values[f] = recentMedian(c.history[len(c.history)-counted:], i)
+		}
+	}
+	return nil
+}
+
+// warm runs the rounds that do not count. Kafka gets more of them, until they stop improving.
+func (p *plan) warm(ctx context.Context, w workload, c *contender, leastRounds int) (err error) {
+	if c.history = nil; c.shared == nil && w.sharesNodes() {
+		if c.shared, err = p.suite.startNodes(c.kind); err != nil {
+			return fmt.Errorf("%s: %w", c.kind, err)
+		}
+		for _, node := range c.shared {
+			fmt.Fprintf(p.progress, "%s is process %d\n", node, node.PID())
+		}
+	}
+	began := time.Now()
+	cold := func() bool {
+		return c.kind == cluster.Kafka && w.sharesNodes() && p.warmUp > 0 &&
+			(time.Since(began) < p.warmUp || improving(w.figures, c.history))
+	}
+	for len(c.history) < leastRounds || cold() {
+		if len(c.history) >= leastRounds && time.Since(began) >= 2*p.warmUp {
+			c.unsettled = append(c.unsettled, w.name)
+			break
+		}
+		if err := p.addRound(ctx, w, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plan) addRound(ctx context.Context, w workload, c *contender) error {
+	number, began := len(c.history)+1, time.Now()
+	values, err := p.runRound(ctx, w, c.kind, c.shared, number)
+	if err != nil {
+		return fmt.Errorf("%s: %s: %w", c.kind, w, err)
+	}
+	c.history = append(c.history, values)
+	fmt.Fprintf(p.progress, "%s, %s, round %d (%.0f s): %s\n", c.kind, w, number, time.Since(began).Seconds(), describeRound(w.figures, values))
 	return nil
 }
 

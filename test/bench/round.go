@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tidemark-broker/tidemark/internal/pace"
 	"github.com/tidemark-broker/tidemark/test/internal/cluster"
 )
 
@@ -151,11 +152,8 @@ func consume(ctx context.Context, client *kgo.Client, count int, visit func(*kgo
 	return nil
 }
 
+// pause sleeps, and returns the context's error if that cuts it short.
 func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
+	pace.Sleep(ctx, duration)
+	return ctx.Err()
 }

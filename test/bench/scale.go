@@ -31,15 +31,15 @@ type size struct {
 func (p *plan) measureGrowth(ctx context.Context) (string, error) {
 	larger := *p
 	larger.enlarged = true
-	usual, err := p.measure(ctx, cluster.Tidemark)
+	usual, err := p.measure(ctx)
 	if err != nil {
 		return "", err
 	}
-	large, err := larger.measure(ctx, cluster.Tidemark)
+	large, err := larger.measure(ctx)
 	if err != nil {
 		return "", fmt.Errorf("at %d times the size: %w", growthFactor, err)
 	}
-	return growthReport(p, usual, large), nil
+	return growthReport(p, usual[cluster.Tidemark], large[cluster.Tidemark]), nil
 }
 
 // sizeOf returns how many partitions, connections or the like a round of the workload makes.

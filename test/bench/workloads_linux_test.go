@@ -22,15 +22,16 @@ func TestEveryWorkloadYieldsItsFigures(t *testing.T) {
 }
 
 func expectFigures(t *testing.T, arguments ...string) {
-	p, err := parsePlan(append(arguments, "-rounds", "1", "-scale", "0.005"))
+	p, err := parsePlan(append(arguments, "-brokers", "tidemark", "-rounds", "1", "-scale", "0.005"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	p.progress = t.Output()
-	measured, err := p.measure(t.Context(), cluster.Tidemark)
+	all, err := p.measure(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
+	measured := all[cluster.Tidemark]
 	for _, w := range p.workloads {
 		for _, f := range w.figures {
 			// So little work may not move the CPU clock.
