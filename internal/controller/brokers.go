@@ -60,6 +60,19 @@ func (c *Controller) Suspect(brokerID int32) {
 	}
 }
 
+// CalmTicks is how many ticks may pass before the next ones should each come on time:
+// those of a session's last ShortSessionTicks, or of an election that waits.
+func (c *Controller) CalmTicks() int {
+	if len(c.recoveryDeadlines) > 0 {
+		return 0
+	}
+	longestSilence := 0
+	for _, s := range c.sessions {
+		longestSilence = max(longestSilence, s.silentTicks)
+	}
+	return max(0, c.settings.SessionTicks-c.settings.ShortSessionTicks-longestSilence)
+}
+
 // AppliedByAll is the highest index that every unfenced broker has reported as applied.
 func (c *Controller) AppliedByAll() uint64 {
 	return min(c.appliedByOthers(kafka.NoNode), c.working.Index())

@@ -57,6 +57,7 @@ func TestSessions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 2)
 			test.before(c)
+			wantSame(t, "calm ticks", c.controller.CalmTicks(), max(0, test.lasts-2))
 			c.pass(test.lasts, 1)
 			wantSame(t, "fenced in the last tick", c.image.Broker(1).Fenced, false)
 			c.pass(1, 1)

@@ -3,7 +3,6 @@ package quorum
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -11,27 +10,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tidemark-broker/tidemark/internal/controller"
+	"github.com/tidemark-broker/tidemark/internal/kafka"
 	"github.com/tidemark-broker/tidemark/internal/metadata"
 )
-
-const (
-	// Every wait of the driver is counted in ticks. A ticker drops those that a
-	// stall makes it miss, so a stalled node blames nobody for the silence.
-	tickInterval   = 50 * time.Millisecond
-	heartbeatTicks = 2
-	// maxStride is how many ticks a node with nobody to watch takes at once.
-	maxStride = 10
-)
-
-func ticksIn(duration time.Duration) int { return int((duration + tickInterval - 1) / tickInterval) }
 
 // driver is the state of the quorum's goroutine.
 type driver struct {
 	*Quorum
-	raft          *raft.RawNode
-	electionTicks int
-	store         store
-	watch         watch
+	raft                          *raft.RawNode
+	electionTicks, heartbeatTicks int
+	store                         store
+	watch                         watch
+	// sinceHeartbeat counts the ticks since this node, as the leader, last sent one.
+	sinceHeartbeat int
 
 	image            *metadata.Image // committed
 	members          *pb.ConfState
@@ -64,12 +55,13 @@ func newDriver(q *Quorum) (*driver, error) {
 		Quorum: q, electionTicks: ticksIn(q.Config.ElectionTimeout), image: state.image, members: state.members,
 		store: store{done: make(chan *job, 1)}, watch: newWatch(), observing: state.observing,
 	}
+	d.heartbeatTicks = heartbeatTicksFor(d.electionTicks)
 	if d.appliedTerm, err = q.wal.Storage().Term(d.image.Index()); err != nil {
 		return nil, err
 	}
 	d.raft, err = raft.NewRawNode(&raft.Config{
 		ID: q.self.RaftID, Storage: q.wal.Storage(), Applied: d.image.Index(),
-		ElectionTick: d.electionTicks, HeartbeatTick: heartbeatTicks,
+		ElectionTick: d.electionTicks, HeartbeatTick: d.heartbeatTicks,
 		PreVote: true, CheckQuorum: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 		// Heartbeats must flow while a sync takes its time.
 		AsyncStorageWrites: true,
@@ -85,65 +77,43 @@ func (d *driver) run() (err error) {
 	if slices.Equal(d.members.GetVoters(), []uint64{d.self.RaftID}) {
 		err = d.raft.Campaign()
 	}
-	stride := 1
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
+	clock := newMetronome()
+	defer clock.alarm.Stop()
 	for err == nil {
 		if err = d.settle(); err != nil {
 			break
 		}
-		if wanted := d.stride(); wanted != stride {
-			stride = wanted
-			ticker.Reset(tickInterval * time.Duration(stride))
-		}
+		clock.sleepFor(d.stride())
+		var next event
 		select {
 		case <-d.life.Done():
 			return nil
-		case <-ticker.C:
-			for i := 0; i < stride && err == nil; i++ {
-				err = d.tick()
-			}
+		case <-clock.alarm.C:
 		case <-d.sighted:
-			err = d.reviewSightings()
+			next = (*driver).reviewSightings
 		case finished := <-d.store.done:
-			err = d.stored(finished)
-		case e := <-d.events:
-			err = e(d)
+			next = func(d *driver) error { return d.stored(finished) }
+		case next = <-d.events:
 		case c := <-d.admittedCalls():
-			d.decide(c)
-			for range len(d.calls) {
-				d.decide(<-d.calls)
-			}
+			next = func(d *driver) error { d.decideWithWaiting(c); return nil }
+		}
+		if err = d.catchUp(clock.due()); err == nil && next != nil {
+			err = next(d)
 		}
 	}
 	return err
 }
 
-// stride lets a node that is alone in its cluster wake less often.
-func (d *driver) stride() int {
-	others := func(b *metadata.Broker) bool { return b.ID != d.self.NodeID }
-	if len(d.links()) > 0 || slices.ContainsFunc(d.image.Brokers(), others) {
-		return 1
+// decideWithWaiting lets the calls that have queued up share a sync.
+func (d *driver) decideWithWaiting(first call) {
+	if d.admittedCalls() == nil { // a tick has come between; the caller asks again
+		first.reply <- answer{err: kafka.NotController}
+		return
 	}
-	return max(1, min(maxStride, ticksIn(d.Config.BrokerSessionTimeout)/HeartbeatsPerSession))
-}
-
-func (d *driver) tick() error {
-	d.store.retryIn = max(d.store.retryIn-1, 0)
-	d.expireChange()
-	if err := d.tickWatch(); err != nil {
-		return err
+	d.decide(first)
+	for range len(d.calls) {
+		d.decide(<-d.calls)
 	}
-	if d.isLeader() || d.mayLead() {
-		d.raft.Tick()
-	}
-	if d.controller == nil || !d.mayLead() || d.isBacklogged() {
-		return nil // heartbeats are not being taken, so silence proves nothing
-	}
-	d.suspectLostVoters()
-	entry, err := d.controller.Tick()
-	d.propose(entry)
-	return err
 }
 
 func (d *driver) isLeader() bool { return d.raft.BasicStatus().RaftState == raft.StateLeader }
@@ -195,6 +165,9 @@ func (d *driver) dispatch(messages []*pb.Message) error {
 }
 
 func (d *driver) send(m *pb.Message) {
+	if m.GetType() == pb.MsgHeartbeat {
+		d.sinceHeartbeat = 0
+	}
 	if l := d.linkTo(m.GetTo()); l != nil && len(l.outbox) < cap(l.outbox) {
 		l.outbox <- m
 	} else {
