@@ -249,9 +249,6 @@ func TestAValueIsDurableBeforeItReplacesAnother(t *testing.T) {
 			for range 2 {
 				_, err = slow.Append(batchOfTexts("a=1").Batch(), 0)
 				succeed(t, err)
-				// A first batch brings background work too. If that met the roll, a second
-				// worker would wait for the log's mutex, and the bubble would never settle.
-				synctest.Wait()
 			}
 		}
 		p.writeSegment("a=2")

@@ -214,7 +214,7 @@ func (l *Log) roll(base int64, create func(base int64) (*segment, error)) error 
 	defer l.mu.Unlock()
 	l.segments, l.end = append(l.segments, placed{s, l.end.at}), l.history.position(base, l.end.at)
 	l.rolled = rolled
-	l.store.schedule(l)
+	l.store.schedule(l, sealChore)
 	return nil
 }
 

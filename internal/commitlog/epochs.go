@@ -125,7 +125,7 @@ func (l *Log) setEpochs(e epochs) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.epochs, l.epochUnused, l.epochsDue = e, false, true
-	l.store.schedule(l)
+	l.store.schedule(l, sealChore)
 }
 
 // saveEpochs leaves the file due if it fails, for ResumeWork or Close to try again.

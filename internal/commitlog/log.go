@@ -41,7 +41,7 @@ type Log struct {
 	dir           string // a move changes it under sealMu, appendMu, syncMu, filesMu and mu
 	birth         int64  // see births
 	highWatermark atomic.Int64
-	queued        atomic.Bool // waiting for the store's workers
+	chores        [choreKinds]progress
 
 	// sealMu admits one goroutine to finishing, replacing or removing segments.
 	sealMu    sync.Mutex

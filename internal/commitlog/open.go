@@ -71,7 +71,7 @@ func (s *Store) Open(dir string, settings Settings, checkpoint Checkpoint, close
 	l.highWatermark.Store(min(max(checkpoint.HighWatermark, l.start), l.end.Offset))
 	l.startFlushTimer()
 	if l.rolled != nil {
-		s.schedule(l)
+		s.schedule(l, sealChore)
 	}
 	return l, nil
 }

@@ -9,9 +9,22 @@ import (
 	"github.com/tidemark-broker/tidemark/internal/vfs"
 )
 
-// workInBackground does the syncs that nobody waits for. Failures have been
-// logged, and what they leave undone waits for ResumeWork.
-func (l *Log) workInBackground() {
+// do does syncs that nobody waits for. Failures have been logged, and what
+// they leave undone waits for ResumeWork.
+func (l *Log) do(c chore) {
+	if c == flushChore {
+		l.flushIfDue()
+		return
+	}
+	l.sealMu.Lock()
+	defer l.sealMu.Unlock()
+	l.saveDueEpochs()
+	if err := l.sealBelow(math.MaxInt64); err != nil {
+		_ = l.writeError(err)
+	}
+}
+
+func (l *Log) flushIfDue() {
 	l.mu.Lock()
 	flushDue := l.flushDue
 	l.flushDue = false
@@ -20,13 +33,6 @@ func (l *Log) workInBackground() {
 		l.mu.Lock()
 		l.flushDue = true
 		l.mu.Unlock()
-	}
-
-	l.sealMu.Lock()
-	defer l.sealMu.Unlock()
-	l.saveDueEpochs()
-	if err := l.sealBelow(math.MaxInt64); err != nil {
-		_ = l.writeError(err)
 	}
 }
 
@@ -50,8 +56,11 @@ func (l *Log) sealBelow(base int64) error {
 func (l *Log) ResumeWork() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.refusal == nil && (l.rolled != nil || l.flushDue || l.epochsDue) {
-		l.store.schedule(l)
+	if l.refusal == nil && l.flushDue {
+		l.store.schedule(l, flushChore)
+	}
+	if l.refusal == nil && (l.rolled != nil || l.epochsDue) {
+		l.store.schedule(l, sealChore)
 	}
 }
 

@@ -18,9 +18,6 @@ import (
 
 const (
 	defaultMaxOpenFiles = 4096
-	// With several workers, the sync of a large rolled segment does not hold
-	// up every other log's flush.ms.
-	maxWorkers = 4
 	// A full disk fails every write, and one line a second says enough.
 	complaintInterval = time.Second
 )
@@ -61,7 +58,7 @@ type Store struct {
 	lastComplaint              atomic.Int64 // Unix nanoseconds
 
 	mu      sync.Mutex
-	queue   []*Log // holds each log at most once
+	queue   []task // holds each at most once
 	running int
 	workers sync.WaitGroup
 }
@@ -79,43 +76,6 @@ func NewStore(options StoreOptions) *Store {
 	s.lookupBuffers.New = func() any { return new(make([]byte, lookupBufferBytes)) }
 	s.scanBuffers.New = func() any { return new(make([]byte, scanBufferBytes)) }
 	return s
-}
-
-// Wait returns when no background work is left. Once every log is closed, no
-// more can start.
-func (s *Store) Wait() { s.workers.Wait() }
-
-// schedule has a worker do the log's background work. The caller holds l.mu
-// and has seen that the log is not closed.
-func (s *Store) schedule(l *Log) {
-	if l.queued.Swap(true) {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.queue = append(s.queue, l)
-	if s.running < maxWorkers {
-		s.running++
-		s.workers.Go(s.work)
-	}
-}
-
-func (s *Store) work() {
-	for {
-		s.mu.Lock()
-		if len(s.queue) == 0 {
-			s.queue = nil
-			s.running--
-			s.mu.Unlock()
-			return
-		}
-		l := s.queue[0]
-		s.queue = s.queue[1:]
-		s.mu.Unlock()
-
-		l.queued.Store(false)
-		l.workInBackground()
-	}
 }
 
 // storageError turns I/O trouble into the refusal that a client gets, and

@@ -213,7 +213,7 @@ func (l *Log) startFlushTimer() {
 		defer l.mu.Unlock()
 		if l.flushTimer == timer {
 			l.flushTimer, l.flushDue = nil, true
-			l.store.schedule(l)
+			l.store.schedule(l, flushChore)
 		}
 	})
 	l.flushTimer = timer

@@ -192,3 +192,34 @@ func TestEpochsThatACloseCouldNotWriteAreRebuilt(t *testing.T) {
 	r.restart(func() { r.mem().SetFault(nil) })
 	equal(t, "the epochs", string(r.epochs.encode()), "0\n2\n0 0\n3 2\n")
 }
+
+// A worker that waited for the log's mutex would also keep a test's fake clock from running.
+func TestAStalledSealHoldsOneWorker(t *testing.T) {
+	r := newRig(t, smallSegments())
+	entered, release := make(chan struct{}, 10), make(chan struct{})
+	r.mem().SetFault(func(op vfs.Op, path string) error {
+		if op == vfs.OpSync && strings.HasSuffix(path, logSuffix) {
+			entered <- struct{}{}
+			<-release
+		}
+		return nil
+	})
+	for offset := range int64(7) {
+		_, err := r.Append(fillBatch(offset), 0)
+		check(t, err)
+		switch offset {
+		case 0:
+			r.store.Wait() // for the first epoch
+		case 3:
+			<-entered
+		}
+	}
+	r.ResumeWork()
+	r.store.mu.Lock()
+	workers := r.store.running
+	r.store.mu.Unlock()
+	close(release)
+	r.store.Wait()
+	equal(t, "the workers", workers, 1)
+	equal(t, "the recovery point after a roll that came meanwhile", r.Checkpoint().RecoveryPoint, 6)
+}

@@ -194,7 +194,7 @@ func (l *Log) shrinkTo(rest *remainder) {
 	l.debts.forgiveFrom(l.end)
 	if l.rolled = nil; l.recoveryPoint < s.base && len(l.segments) > 1 {
 		l.rolled = rest.rolled
-		l.store.schedule(l)
+		l.store.schedule(l, sealChore)
 	}
 }
 
