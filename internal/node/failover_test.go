@@ -331,3 +331,19 @@ func TestABrokenDiskStopsItsNode(t *testing.T) {
 		})
 	}
 }
+
+func TestALeaderWithAFullDiskHandsOverWhenItIsStopped(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		nodes := c.three(combined, threeVoters)
+		nodes[0].mustCreate("t", 1, 3)
+		full := nodes[nodes[0].topics()["t"][0].Leader-1]
+		full.produce("t")
+		full.disk.SetFault(func(op vfs.Op, _ string) error { return map[vfs.Op]error{vfs.OpWrite: syscall.ENOSPC}[op] })
+		_ = full.process.node.Stop() // there is no room for the proof of a clean stop
+		full.process = nil
+
+		witness := without(nodes, full)[0]
+		c.within(time.Second, "a new leader", func() bool { return witness.seesLeadersOtherThan(full) })
+		witness.produce("t")
+	})
+}
