@@ -68,7 +68,8 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 	}
 	f.cluster.NewLogger = func(settings *config.Node) (*zap.Logger, error) { return newLogger(settings, logs) }
 	f.cluster.Container = node.DetectContainer(os.DirFS("/"))
-	f.cluster.MaxOpenFiles, f.cluster.MaxConnections = descriptorShares()
+	shares := shareDescriptors(f.cluster.Brokers)
+	f.cluster.MaxOpenFiles, f.cluster.MaxConnections = shares.segments, shares.clients
 	cluster, err := devcluster.New(f.cluster)
 	if err != nil {
 		return err
@@ -78,6 +79,7 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 		return fmt.Errorf("%w; choose another address with --http", err)
 	}
 	log := cluster.Log()
+	shares.warnIfTight(log)
 	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
 		log.Warn("whoever can reach the HTTP address can break and wipe this cluster", zap.String("address", f.http))
 	}
@@ -87,6 +89,7 @@ func (f *devFlags) run(ctx context.Context, logs io.Writer) error {
 	console := cluster.Console()
 	server := web.Serve(listener, web.Options{
 		Metrics: cluster.Metrics(), Ready: cluster.Ready, API: cluster.API(), Console: console, Hosts: append(f.allowedHosts, httpHost), Log: log,
+		MaxConnections: shares.http,
 	})
 
 	if err = cluster.Start(ctx); err == nil {

@@ -79,18 +79,20 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady
 
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	files, connections := descriptorShares()
+	shares := shareDescriptors(1)
+	shares.warnIfTight(log)
 	running, err := node.Start(ctx, node.Options{
-		Config:         settings,
-		Dial:           peer.DialTCP,
-		Disk:           vfs.OS{},
-		Listen:         func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
-		Log:            log,
-		Metrics:        metrics,
-		MaxOpenFiles:   files,
-		MaxConnections: connections,
-		Version:        version(),
-		Container:      node.DetectContainer(os.DirFS("/")),
+		Config:             settings,
+		Dial:               peer.DialTCP,
+		Disk:               vfs.OS{},
+		Listen:             func(address string) (net.Listener, error) { return net.Listen("tcp", address) },
+		Log:                log,
+		Metrics:            metrics,
+		MaxOpenFiles:       shares.segments,
+		MaxConnections:     shares.clients,
+		MaxHTTPConnections: shares.http,
+		Version:            version(),
+		Container:          node.DetectContainer(os.DirFS("/")),
 	})
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		log.Info("stopped before it was ready")
@@ -122,18 +124,4 @@ func serve(ctx context.Context, settings *config.Node, logs io.Writer, whenReady
 	}
 	log.Info("stopped")
 	return nil
-}
-
-// descriptorShares divides the descriptors between segment files and clients' connections, so that no
-// number of clients can keep a node from its disk. Some are kept for other nodes, HTTP and passing files.
-func descriptorShares() (files, connections int) {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return 0, 0
-	}
-	all := int(min(limit.Cur, 1<<20))
-	shared := all - min(all/2, 256+all/32)
-	// An open segment may have three indexes mapped, and Linux allows a process 65,530 mappings by default.
-	const mostSegments = 16_384
-	return min(shared*2/5, mostSegments), shared * 3 / 5
 }

@@ -39,6 +39,8 @@ type Options struct {
 	MaxOpenFiles int
 	// MaxConnections is how many clients the process has descriptors for; 0 is any number.
 	MaxConnections int
+	// MaxHTTPConnections caps the connections to the HTTP address; 0 picks a default.
+	MaxHTTPConnections int
 	// Version is logged at start.
 	Version string
 	// Container is nil outside one.

@@ -67,7 +67,8 @@ func (n *Node) start(ctx context.Context) error {
 	n.exportState(p)
 	if n.http != nil {
 		ready := func() error { return n.checkReady(p.api.Voter, p.api.Member) }
-		n.onStop(web.Serve(n.http, n.withConsole(p, web.Options{Metrics: n.Metrics, Ready: ready, Profiles: n.Config.ServeProfiles, Log: p.refusals})).Close)
+		routes := web.Options{Metrics: n.Metrics, Ready: ready, Profiles: n.Config.ServeProfiles, MaxConnections: n.MaxHTTPConnections, Log: p.refusals}
+		n.onStop(web.Serve(n.http, n.withConsole(p, routes)).Close)
 	}
 	front := n.newServer(p)
 	n.onStop(func() error { n.leave(p); return nil })

@@ -9,13 +9,14 @@ import (
 	"go.uber.org/zap"
 )
 
-// maxConnections keeps HTTP clients from using up the descriptors that logs and Kafka's clients need.
-const maxConnections = 256
+// MaxConnections keeps HTTP clients from using up the descriptors that logs and Kafka's clients need.
+const MaxConnections = 256
 
 // connections holds a server to its cap. It makes room instead of waiting for
 // some, as connections that say nothing would otherwise keep health checks out.
 type connections struct {
-	log *zap.Logger
+	limit int
+	log   *zap.Logger
 
 	mu sync.Mutex
 	// open is in the order of their last changes of state.
@@ -30,7 +31,7 @@ type connection struct {
 // track is an http.Server's ConnState.
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	if surplus := c.update(conn, state); surplus != nil {
-		c.log.Warn("closed an HTTP connection, as there are too many", zap.Stringer("client", surplus.RemoteAddr()), zap.Int("limit", maxConnections))
+		c.log.Warn("closed an HTTP connection, as there are too many", zap.Stringer("client", surplus.RemoteAddr()), zap.Int("limit", c.limit))
 		_ = surplus.Close() // its own goroutine cleans up
 	}
 }
@@ -48,7 +49,7 @@ func (c *connections) update(conn net.Conn, state http.ConnState) (surplus net.C
 	if state != http.StateClosed && state != http.StateHijacked {
 		c.open = append(c.open, connection{conn, state == http.StateActive})
 	}
-	if len(c.open) > maxConnections {
+	if len(c.open) > c.limit {
 		quietest := slices.IndexFunc(c.open, func(o connection) bool { return !o.isServing })
 		surplus = c.open[quietest].Conn
 		c.open = slices.Delete(c.open, quietest, quietest+1)

@@ -23,8 +23,12 @@ func TestConnectionsAreCapped(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		const maxConnections = 32
 		release := make(chan struct{})
-		server := Serve(listener, Options{Metrics: prometheus.NewRegistry(), Log: zap.NewNop(), Ready: func() error { <-release; return nil }})
+		server := Serve(listener, Options{
+			Metrics: prometheus.NewRegistry(), Log: zap.NewNop(), MaxConnections: maxConnections,
+			Ready: func() error { <-release; return nil },
+		})
 		defer server.Close()
 
 		// With no path, the client says nothing.

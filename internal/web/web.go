@@ -3,6 +3,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -28,6 +29,8 @@ type Options struct {
 	Console http.Handler
 	// Profiles turns on /debug/pprof/, for the same Hosts.
 	Profiles bool
+	// MaxConnections caps the open connections. Zero means the constant of that name.
+	MaxConnections int
 	// Log should be rate-limited, as clients can make it speak.
 	Log *zap.Logger
 }
@@ -46,7 +49,7 @@ func Serve(listener net.Listener, options Options) *Server {
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
-		ConnState:      (&connections{log: options.Log}).track,
+		ConnState:      (&connections{limit: cmp.Or(options.MaxConnections, MaxConnections), log: options.Log}).track,
 		ErrorLog:       zap.NewStdLog(options.Log),
 	}}
 	s.serving.Go(func() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,8 +18,8 @@ import (
 	"github.com/tidemark-broker/tidemark/test/internal/rawclient"
 )
 
-// startWithDescriptors runs a broker under `ulimit -n`, and returns the file with its output.
-func startWithDescriptors(t *testing.T, limit int) (_ site, output string) {
+// startWithDescriptors runs a broker under `ulimit -n`, and returns its HTTP address and the file with its output.
+func startWithDescriptors(t *testing.T, limit int) (_ site, httpAddr, output string) {
 	t.Helper()
 	node, err := cluster.Prepare(cluster.Options{})
 	must(t, "preparing the broker", err)
@@ -30,15 +31,15 @@ func startWithDescriptors(t *testing.T, limit int) (_ site, output string) {
 	process, err := cluster.Spawn(exec.CommandContext(t.Context(), "sh", "-c", script, binary, node.PropertiesFile, output))
 	must(t, "starting the broker", err)
 	t.Cleanup(func() { <-process.Exited() })
-	return site{t: t, seeds: []string{node.Addr}}, output
+	return site{t: t, seeds: []string{node.Addr}}, node.HTTPAddr, output
 }
 
 func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 	if *onKafka {
 		t.Skip("Kafka gives clients all that it has")
 	}
-	const limit, room, partitions = 512, 153, 200
-	s, output := startWithDescriptors(t, limit)
+	const limit, room, partitions = 512, 144, 200
+	s, httpAddr, output := startWithDescriptors(t, limit)
 	greet := func() error {
 		_, err := askWithin[*kmsg.ApiVersionsResponse](s.access, patience, s.seeds[0], &kmsg.ApiVersionsRequest{})
 		return err
@@ -56,6 +57,11 @@ func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 	}
 	fill("before", 1)
 
+	for range limit {
+		conn, err := net.Dial("tcp", httpAddr)
+		must(t, "connecting to the HTTP address", err)
+		t.Cleanup(func() { conn.Close() })
+	}
 	var crowd []*rawclient.Conn
 	for range 2 * limit {
 		conn, err := rawclient.Dial(s.seeds[0])
