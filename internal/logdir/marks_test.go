@@ -47,7 +47,7 @@ func (n *node) shapes(disks []*vfs.Mem) map[string]*vfs.Mem {
 }
 
 func TestNoDiskThatComesBackAfterAMoveTakesAwayAWrite(t *testing.T) {
-	withSpelledLog(t, func(t *testing.T, n *node, _ *commitlog.Log) {
+	withSpelledLog(t, func(_ *testing.T, n *node, _ *commitlog.Log) {
 		rng := rand.New(rand.NewPCG(5, 6))
 		var crashed []*vfs.Mem
 		for _, disk := range append(n.eachChange(func() { n.move("/b") }), n.disk.Clone()) {
@@ -127,7 +127,7 @@ func TestACopyOfAnEarlierVersionOpensAndItsOriginalIsKept(t *testing.T) {
 }
 
 func TestAPartitionCanLeaveAFullDisk(t *testing.T) {
-	withSpelledLog(t, func(t *testing.T, n *node, _ *commitlog.Log) {
+	withSpelledLog(t, func(_ *testing.T, n *node, _ *commitlog.Log) {
 		n.disk.SetFault(func(op vfs.Op, path string) error {
 			if strings.HasPrefix(path, "/a/") && (op == vfs.OpWrite || strings.HasSuffix(path, commitlog.MoveTagSuffix)) {
 				return syscall.ENOSPC
