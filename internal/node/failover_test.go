@@ -88,6 +88,8 @@ func TestAnIsolatedNodeKnowsItAndComesBack(t *testing.T) {
 		witness.mustCreate("u", 1, 2)
 		victim.reconnect()
 		c.within(3*time.Second, "it is ready again", victim.isReady)
+		// Readiness does not promise the newest metadata, and the old shows full ISRs too.
+		c.within(time.Second, "it has the topic that it missed", func() bool { return victim.topics()["u"] != nil })
 		victim.awaitFullISRs()
 		victim.mustHaveTopics("t", "u")
 	})
