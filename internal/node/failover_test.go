@@ -59,7 +59,7 @@ func TestAShortPauseRaisesNoAlarm(t *testing.T) {
 	forEachVictim(t, func(c *cluster, victim, _ *machine) {
 		c.mustStayCalm(func() {
 			victim.freeze()
-			time.Sleep(800 * time.Millisecond)
+			time.Sleep(900 * time.Millisecond)
 			victim.host.Resume()
 		})
 	})

@@ -52,10 +52,13 @@ func newDriver(q *Quorum) (*driver, error) {
 	}
 	state := q.feed.load()
 	d := &driver{
-		Quorum: q, electionTicks: ticksIn(q.Config.ElectionTimeout), image: state.image, members: state.members,
+		Quorum: q, image: state.image, members: state.members,
 		store: store{done: make(chan *job, 1)}, watch: newWatch(), observing: state.observing,
 	}
-	d.heartbeatTicks = heartbeatTicksFor(d.electionTicks)
+	// The timeout runs from when a heartbeat was due, so that a shorter stall never starts an election.
+	timeoutTicks := ticksIn(q.Config.ElectionTimeout)
+	d.heartbeatTicks = heartbeatTicksFor(timeoutTicks)
+	d.electionTicks = d.heartbeatTicks + timeoutTicks
 	if d.appliedTerm, err = q.wal.Storage().Term(d.image.Index()); err != nil {
 		return nil, err
 	}

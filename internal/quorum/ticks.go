@@ -23,8 +23,8 @@ const (
 
 func ticksIn(duration time.Duration) int { return int((duration + tickInterval - 1) / tickInterval) }
 
-func heartbeatTicksFor(electionTicks int) int {
-	return min(max(electionTicks/heartbeatsPerElection, minHeartbeatTicks), maxHeartbeatTicks)
+func heartbeatTicksFor(timeoutTicks int) int {
+	return min(max(timeoutTicks/heartbeatsPerElection, minHeartbeatTicks), maxHeartbeatTicks)
 }
 
 // metronome counts ticks without waking for each, as waking is most of what an idle node costs.
@@ -65,13 +65,12 @@ func (d *driver) stride() int {
 		return max(1, min(loneStride, ticksIn(d.Config.BrokerSessionTimeout)/HeartbeatsPerSession))
 	}
 	leader := d.raft.BasicStatus().Lead
-	lost := func(id uint64) bool { return id != d.self.RaftID && d.isLost(id) }
 	switch {
 	case leader == raft.None || !d.mayLead() || d.change != nil:
 		return 1
 	case leader != d.self.RaftID:
 		return max(1, d.heartbeatTicks+lateHeartbeatTicks-d.watch.leaderSilence)
-	case d.controller == nil || slices.ContainsFunc(d.members.GetVoters(), lost):
+	case d.controller == nil || d.lostVoters() > 0:
 		return 1
 	}
 	return max(1, min(d.heartbeatTicks-d.sinceHeartbeat%d.heartbeatTicks, d.controller.CalmTicks()))
@@ -101,8 +100,8 @@ func (d *driver) tick() error {
 	if d.isLeader() || d.mayLead() {
 		d.raft.Tick()
 	}
-	if d.controller == nil || !d.mayLead() || d.isBacklogged() {
-		return nil // heartbeats are not being taken, so silence proves nothing
+	if d.controller == nil || !d.mayLead() || d.isBacklogged() || d.isCutOff() {
+		return nil // heartbeats are not being taken or cannot arrive, so silence proves nothing
 	}
 	d.suspectLostVoters()
 	entry, err := d.controller.Tick()

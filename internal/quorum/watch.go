@@ -66,6 +66,18 @@ func (d *driver) isLost(raftID uint64) bool {
 	return c.broken || c.silentTicks >= d.electionTicks*3/4
 }
 
+func (d *driver) lostVoters() (lost int) {
+	for _, id := range d.members.GetVoters() {
+		if id != d.self.RaftID && d.isLost(id) {
+			lost++
+		}
+	}
+	return lost
+}
+
+// isCutOff reports whether this node hears no majority. Raft takes up to two election timeouts to tell.
+func (d *driver) isCutOff() bool { return 2*d.lostVoters() >= len(d.members.GetVoters()) }
+
 func (d *driver) heard(from *Caller, m *pb.Message) {
 	c := d.contact(m.GetFrom())
 	c.caller, c.silentTicks, c.broken, c.heardAt = from, 0, false, time.Now()
