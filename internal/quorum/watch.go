@@ -187,8 +187,11 @@ func (d *driver) seekLeader(lost uint64) error {
 			rank++
 		}
 	}
-	w := &d.watch
-	w.campaignIn, w.roundTicks, w.campaignTerm = 1+rank*rankTicks, firstRoundTicks, d.raft.BasicStatus().GetTerm()
+	w, delay := &d.watch, 1+rank*rankTicks
+	if lost == raft.None && w.campaignIn > 0 {
+		delay = min(delay, w.campaignIn) // a voter's arrival is no reason to put a campaign off
+	}
+	w.campaignIn, w.roundTicks, w.campaignTerm = delay, firstRoundTicks, d.raft.BasicStatus().GetTerm()
 	return d.raft.ForgetLeader()
 }
 
