@@ -53,9 +53,9 @@ func (m *metronome) sleepFor(stride int) {
 
 // due returns how many ticks to take now.
 func (m *metronome) due() int {
-	passed := time.Since(m.counted) / tickInterval
-	m.counted = m.counted.Add(passed * tickInterval)
-	return min(int(passed), m.stride)
+	passed := int(time.Since(m.counted) / tickInterval)
+	m.counted = m.counted.Add(tickInterval * time.Duration(passed))
+	return min(passed, m.stride)
 }
 
 // stride is how many ticks may pass before one of them has something to do.
