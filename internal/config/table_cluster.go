@@ -10,7 +10,7 @@ func quorumSettings() []*setting {
 			list("controller.quorum.bootstrap.servers", "").
 				means("The controllers, as host:port, if controller.quorum.voters is not set. A new cluster needs them all; a node that joins one needs any."),
 			integer("controller.quorum.election.timeout.ms", "1000").atLeast(0).
-				means("How long the active controller may be silent before the others elect a new one. Less than 400 counts as 400."),
+				means("How long the active controller's heartbeat may be overdue before the others elect a new one. Less than 400 counts as 400."),
 			boolean("controlled.shutdown.enable", "true").
 				means("Whether a broker that is told to stop first hands its partitions to others."),
 			text("metadata.log.dir", none).shaped(isPrintable, pathForm).
