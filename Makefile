@@ -79,7 +79,7 @@ conformance-kafka: kafka ## Run the conformance tests on Apache Kafka
 bench: build kafka ## Measure Tidemark beside Apache Kafka, in about ten minutes
 	@$(BENCH) $(ARGS)
 
-performance: build kafka ## Print the tables of docs/performance.md and draw its chart, in about fifty minutes
+performance: build kafka ## Print the tables of docs/performance.md and draw its chart, in about forty minutes
 	@$(BENCH) -suite one-node,three-nodes,failover,partitions,tools -chart "$(CURDIR)/docs/performance.svg" $(ARGS)
 
 scale: build ## Measure Tidemark at its usual sizes and at ten times those, in about five minutes
