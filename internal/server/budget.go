@@ -82,14 +82,20 @@ func (c *claim) acquire(ctx context.Context, bytes int64, patience time.Duration
 	}
 }
 
-// add charges for memory that is already in use, whether it fits or not.
-func (c *claim) add(bytes int64) {
-	if b := c.budget.Load(); b != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		c.held += bytes
-		b.used += bytes
+// tryAcquire adds bytes that the request can do without, if they fit. It neither waits nor overdraws.
+func (c *claim) tryAcquire(bytes int64) bool {
+	b := c.budget.Load()
+	if b == nil {
+		return true
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if bytes > b.roomFor(c) {
+		return false
+	}
+	c.held += bytes
+	b.used += bytes
+	return true
 }
 
 func (c *claim) release() {
@@ -111,8 +117,8 @@ func (c *claim) release() {
 	b.serveWaiting()
 }
 
-// grant gives a claim what it wants, if that fits or the claim can overdraw.
-func (b *budget) grant(c *claim) bool {
+// roomFor is what a claim may take without overdrawing.
+func (b *budget) roomFor(c *claim) int64 {
 	room := b.limit - b.used
 	if c.rank >= newcomerRank {
 		room -= b.limit / 2
@@ -120,7 +126,12 @@ func (b *budget) grant(c *claim) bool {
 	if b.overdrawn != nil {
 		room += b.overdrawn.held
 	}
-	if c.wanted > room && b.overdrawn != c {
+	return room
+}
+
+// grant gives a claim what it wants, if that fits or the claim can overdraw.
+func (b *budget) grant(c *claim) bool {
+	if c.wanted > b.roomFor(c) && b.overdrawn != c {
 		if b.overdrawn != nil {
 			return false
 		}

@@ -83,6 +83,30 @@ func TestStalledClaimsDoNotDelayOthers(t *testing.T) {
 	}
 }
 
+func TestAUsedRegionDoesNotTakeNewcomersPastTheirHalf(t *testing.T) {
+	const budget, used = 8 << 20, 3 << 20
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.start(Options{MemoryBudget: budget}, acknowledge)
+		honest := r.dial()
+		honest.send(framed(keyPlain, 1, filler(used)))
+		honest.want(1, "ok")
+		r.dial().send(claimed(5<<20, keyPlain, 1), filler(2<<20))
+		synctest.Wait()
+		r.dial().send(claimed(used, keyPlain, 1), filler(100_000))
+		synctest.Wait()
+		if held := r.metric(memoryInUse); held > budget/2 {
+			t.Fatalf("newcomers hold %v bytes", held)
+		}
+
+		before := r.metric(memoryInUse)
+		honest.send(claimed(used, keyPlain, 2), filler(100_000))
+		synctest.Wait()
+		if held := r.metric(memoryInUse) - before; held < used {
+			t.Fatalf("a working client was charged %v bytes, so it did not get the used region", held)
+		}
+	})
+}
+
 func TestATrickleIsEvictedOnlyWhenOthersWait(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.start(Options{MemoryBudget: 1}, acknowledge)
@@ -166,18 +190,18 @@ func TestDecodingIsChargedWhileHandleRuns(t *testing.T) {
 
 func TestRegionsAreReusedWithinABound(t *testing.T) {
 	pool := regionPool{maxIdleBytes: 3 << 20}
-	get := func(size int) *region {
-		r, err := pool.get(size)
+	used := func(size int) *region {
+		r, err := mapRegion(size)
 		must(t, err)
 		r.touched = size
 		return r
 	}
-	first, second, huge := get(2<<20), get(2<<20), get(9<<20)
+	first, second, huge := used(2<<20), used(2<<20), used(9<<20)
 	huge.touched = 1
 	pool.put(first)
 	pool.put(second)
 	pool.put(huge)
-	if pool.idleBytes != 2<<20 || get(1<<20+1) != first {
+	if pool.idleBytes != 2<<20 || pool.get(1<<20+1) != first {
 		t.Fatal("the pool should have kept the first region alone")
 	}
 	pool.put(first)

@@ -122,16 +122,29 @@ func (c *connection) moveToRegion() (err error) {
 	if err := c.chargeAhead(); err != nil {
 		return err
 	}
-	if f.region, err = c.server.regions.get(f.size); err != nil {
-		return reasonNoMemory.errorf("map %d bytes: %w", f.size, err)
-	}
-	if reused := f.region.touched; reused > f.charged {
-		c.claim.add(int64(reused - f.charged))
-		f.charged = reused
+	if f.region = c.usedRegion(); f.region == nil {
+		if f.region, err = mapRegion(f.size); err != nil {
+			return reasonNoMemory.errorf("map %d bytes: %w", f.size, err)
+		}
 	}
 	copy(f.region.bytes, c.input.take(f.received))
 	c.releaseReadBuffer()
 	return nil
+}
+
+// usedRegion takes a region from the pool, if the budget has room for the pages that it already holds.
+func (c *connection) usedRegion() *region {
+	f := &c.frame
+	used := c.server.regions.get(f.size)
+	if used == nil || used.touched <= f.charged {
+		return used
+	}
+	if !c.claim.tryAcquire(int64(used.touched - f.charged)) {
+		c.server.regions.put(used)
+		return nil
+	}
+	f.charged = used.touched
+	return used
 }
 
 func (c *connection) fillRegion() ([]byte, error) {

@@ -20,6 +20,19 @@ type region struct {
 	touched int
 }
 
+// mapRegion returns a new region of at least size bytes.
+func mapRegion(size int) (*region, error) {
+	if class := sizeClass(size); class <= maxPooledClass {
+		size = 1 << class
+	}
+	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return nil, err
+	}
+	avoidHugePages(bytes)
+	return &region{bytes: bytes}, nil
+}
+
 // regionPool keeps used regions, whose pages need not be faulted in again.
 type regionPool struct {
 	maxIdleBytes int
@@ -31,20 +44,12 @@ type regionPool struct {
 
 func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
 
-// get returns a region of at least size bytes.
-func (p *regionPool) get(size int) (*region, error) {
+// get returns a used region of at least size bytes, or nil.
+func (p *regionPool) get(size int) *region {
 	if class := sizeClass(size); class <= maxPooledClass {
-		if reused := p.pop(class); reused != nil {
-			return reused, nil
-		}
-		size = 1 << class
+		return p.pop(class)
 	}
-	bytes, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, err
-	}
-	avoidHugePages(bytes)
-	return &region{bytes: bytes}, nil
+	return nil
 }
 
 func (p *regionPool) pop(class int) *region {
